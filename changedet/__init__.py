@@ -1,0 +1,1 @@
+"""Change detection with FCA-EF, and filling of incomplete change labels."""

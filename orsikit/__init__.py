@@ -1,0 +1,1 @@
+"""What the three jobs share: rasters, masks, vectors, tiling, training, checkpoints and runtimes."""

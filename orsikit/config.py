@@ -1,0 +1,61 @@
+"""Find the YAML files that travel with the package, and read YAML into dataclasses with every mistake named."""
+
+import dataclasses
+import difflib
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import yaml
+
+from orsikit.errors import OrsiError, raise_all
+
+T = TypeVar("T")
+Shelf = Literal["cfg", "datasets"]
+
+
+def shelf(name: Shelf) -> Path:
+    """The folder `cfg` or `datasets`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / name if (package / name).is_dir() else package.parent / name
+
+
+def find_yaml(name: str | Path, folder: Path) -> Path:
+    """`name` itself where it is a file, else the file of that bare name (with or without `.yaml`) below `folder`."""
+    if Path(name).is_file():
+        return Path(name)
+    known = {path.stem: path for path in sorted(folder.rglob("*.yaml"))}
+    if found := known.get(str(name).removesuffix(".yaml")):
+        return found
+    raise OrsiError(f"{name}: no such file; give a path or one of {', '.join(known)}")
+
+
+def read_yaml(path: Path, kind: type[T]) -> T:
+    """Read a YAML mapping into the dataclass `kind`. Unknown keys and bad values are reported together, by line."""
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        text = path.read_bytes()
+        root, values = yaml.compose(text, yaml.SafeLoader), yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError) as error:
+        raise OrsiError(f"{path}: not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
+    if not isinstance(root, yaml.MappingNode):
+        raise OrsiError(f"{path}: expected lines of the form 'key: value'")
+    fields = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    lines: dict[Any, int] = {}
+    problems = []
+    for key, _ in root.value:
+        line = key.start_mark.line + 1
+        if key.value not in fields:
+            near = difflib.get_close_matches(str(key.value), fields, n=1)
+            remedy = f"did you mean '{near[0]}'?" if near else f"the keys are {', '.join(fields)}"
+            problems.append(f"{path}:{line}: unknown key '{key.value}'; {remedy}")
+        elif lines.setdefault(key.value, line) != line:
+            problems.append(f"{path}:{line}: '{key.value}' is already set on line {lines[key.value]}; keep one")
+    try:
+        result = TypeAdapter(kind).validate_python({key: values[key] for key in lines})
+    except ValidationError as error:
+        for entry in error.errors():
+            key = entry["loc"][0] if entry["loc"] else ""
+            problems.append(f"{path}:{lines.get(key, 1)}: {'.'.join(map(str, entry['loc']))}: {entry['msg']}")
+    raise_all(problems)
+    return result

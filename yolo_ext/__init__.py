@@ -1,0 +1,1 @@
+"""Small-object detection: ESF-MNet inside stock Ultralytics."""
