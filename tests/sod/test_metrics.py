@@ -51,7 +51,7 @@ def test_empty_truth_has_no_f_and_s_falls_with_the_mean():
 
 def test_ignored_pixels_count_nowhere_not_even_in_the_stretch():
     prediction, truth = random_case()
-    padded = [np.pad(values, ((3, 0), (9, 2)), constant_values=255) for values in (prediction, truth)]
+    padded = [np.pad(values, ((4, 0), (8, 2)), constant_values=255) for values in (prediction, truth)]
     assert score(*padded).result() == pytest.approx(score(prediction, truth).result())
     assert score([[7]], [[255]]).images == 0
 
