@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,21 @@ def real_data():
     if "ORSIKIT_DATA" not in os.environ:
         pytest.skip("ORSIKIT_DATA is not set")
     return Path(os.environ["ORSIKIT_DATA"])
+
+
+@pytest.fixture
+def page():
+    """A tab of headless Chromium, offline. A script error, or a request for anything but the page, fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if browser is None:
+        pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=browser).new_context(offline=True).new_page()
+        faults = []
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        tab.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+        yield tab
+    assert not faults

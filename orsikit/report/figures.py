@@ -1,0 +1,68 @@
+"""Matplotlib figures without a display, in which users' names come out as they are written."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
+from numpy.typing import ArrayLike
+
+from orsikit.files import atomic
+
+log = logging.getLogger(__name__)
+
+DPI = 100
+CHINESE_FONTS = (
+    *("Microsoft YaHei", "SimHei", "PingFang SC", "Hiragino Sans GB", "Arial Unicode MS"),
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Zen Hei", "WenQuanYi Micro Hei"),
+    "Droid Sans Fallback",
+)
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One plot of curves that lie within 0..1 on both axes, each an (x, y) by its name."""
+
+    x_label: str
+    y_label: str
+    curves: Mapping[str, tuple[ArrayLike, ArrayLike]]
+
+
+@contextmanager
+def drawing(path: Path, width: int, height: int) -> Iterator[Figure]:
+    """A figure of that many pixels, saved at the end. Chinese text finds a font, and `$` is not mathematics."""
+    installed = {font.name for font in fontManager.ttflist}
+    fallback = [name for name in CHINESE_FONTS if name in installed][:1]
+    with matplotlib.rc_context({"font.family": ["DejaVu Sans", *fallback], "text.parse_math": False}):
+        figure = Figure((width / DPI, height / DPI), DPI)
+        yield figure
+        if not fallback and any("\u4e00" <= c <= "\u9fff" for text in figure.findobj(Text) for c in text.get_text()):
+            log.warning(f"{path}: no Chinese font was found, so some names show as boxes; install Noto Sans CJK")
+        with atomic(path) as scratch, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(scratch, dpi=DPI)
+
+
+def write_curves(path: Path, panels: Sequence[Panel]) -> None:
+    """Draw panels side by side, with the first one's names as the legend. A curve of one point is a dot."""
+    names = [shorten(name, 40) for name in panels[0].curves]
+    with drawing(path, 480 * len(panels) + 60 + 9 * max(map(len, names), default=0), 460) as figure:
+        figure.set_layout_engine("constrained")
+        for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+            for index, (x, y) in enumerate(panel.curves.values()):
+                (line,) = axes.plot(x, y, linestyle=("-", "--", ":")[index // 10 % 3], clip_on=False)
+                line.set_marker("o" if len(line.get_path()) == 1 else "")
+            axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=(0, 1), ylim=(0, 1))
+            axes.grid(alpha=0.3)
+        figure.legend(figure.axes[0].lines, names, loc="outside right upper", frameon=False)
+
+
+def shorten(name: str, length: int) -> str:
+    """`name`, less its middle where it is longer than `length`."""
+    return name if len(name) <= length else f"{name[: length // 2]}…{name[1 - length // 2 :]}"
