@@ -1,0 +1,108 @@
+"""The black border that many scenes have without declaring it as nodata."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from rasterio.windows import Window
+
+from orsikit.scene.storage import Storage
+from orsikit.tiling import grown, shared
+
+SURVEY_SIDE = 2048  # the collar's outline is found on at most this many pixels a side
+MIN_CONTACT = 1 / 8  # of the shorter side: a shadow touches the image's edge along less
+MIN_PICTURE = 0.2  # of a plain image in one piece: less is objects on a black ground
+DARK = 24  # of 255: JPEG's ringing beside black stays below this
+FRINGE = 16  # pixels that the ringing reaches: one JPEG block
+BLEND = 2  # pixels beyond it, where black and picture are mixed
+MARGIN = FRINGE + BLEND
+
+
+@dataclass(frozen=True)
+class Collar:
+    """Black that reaches in from the image's edge. It is found once, so that all windows agree on it.
+
+    Attributes:
+        outline: A coarse mask of the whole image that covers the collar.
+        shape: The image's rows and columns.
+        fringed: Whether lossy compression has smeared it.
+    """
+
+    outline: np.ndarray
+    shape: tuple[int, int]
+    fringed: bool
+
+    def covers(self, values: np.ndarray, window: Window) -> np.ndarray:
+        """Which of the H x W x C `values` of `window` are collar. Right except within `MARGIN` of a cut edge."""
+        rows, columns = (
+            np.arange(*span) * cells // side
+            for span, cells, side in zip(window.toranges(), self.outline.shape, self.shape, strict=True)
+        )
+        if not self.outline[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].any():
+            return np.zeros(values.shape[:2], bool)
+        level = _level(values)
+        black = self.outline[rows][:, columns] & (level == 0)
+        if not self.fringed:
+            return black
+        reach, dark = black.view(np.uint8), (level <= DARK).view(np.uint8)
+        for _ in range(FRINGE):
+            reach = _dilate(reach, 1) & dark
+        return _dilate(reach, BLEND) > 0
+
+
+def find_collar(storage: Storage, bands: Sequence[int]) -> Collar | None:
+    """Look for pure black that lies along the image's edge and ends abruptly, as no shadow or dark water does."""
+    height, width = storage.grid.shape
+    sides = [Window(0, 0, width, 1), Window(0, height - 1, width, 1)]
+    sides += [Window(0, 0, 1, height), Window(width - 1, 0, 1, height)]
+    edges = [_level(storage.read(bands, side)).ravel() == 0 for side in sides]
+    if sum(map(np.count_nonzero, edges)) < MIN_CONTACT * min(width, height):
+        return None
+    step = -(-max(width, height) // SURVEY_SIDE)
+    black = _level(storage.read(bands, storage.grid.window, step)) == 0
+    for line, edge in zip(_rim(black), edges, strict=True):  # a collar may be thinner than the step
+        line |= edge[np.arange(len(line)) * len(edge) // len(line)]
+    count, labels = cv2.connectedComponents(black.view(np.uint8), connectivity=4)
+    contact = np.bincount(np.concatenate(_rim(labels)), minlength=count)
+    outline = black & (contact >= MIN_CONTACT * min(black.shape))[labels]
+    if not outline.any():
+        return None
+    if not storage.grid.georeferenced:
+        pieces = cv2.connectedComponentsWithStats((~outline).view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+        if pieces.max(initial=0) < MIN_PICTURE * outline.size:
+            return None
+    beside, beyond = _levels_near(storage, bands, outline, step)
+    eight_bit = storage.dtype == np.uint8
+    if eight_bit and beyond.size and np.median(beyond) <= DARK / 2:
+        return None
+    fringed = bool(eight_bit and beside.size and np.median(beside) <= DARK / 2)
+    return Collar(_dilate(outline.view(np.uint8), 2) > 0 if step > 1 else outline, (height, width), fringed)
+
+
+def _levels_near(
+    storage: Storage, bands: Sequence[int], outline: np.ndarray, step: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The brightness right beside the black and past any fringe, at full resolution, at places along its border."""
+    border = np.argwhere((_dilate(outline.view(np.uint8), 1) > 0) & ~outline)
+    beside, beyond = [np.empty(0)], [np.empty(0)]
+    for row, column in border[:: len(border) // 24 + 1] * storage.grid.shape // outline.shape:
+        if window := shared(grown(Window(int(column), int(row), 1, 1), step + 2 * FRINGE), storage.grid.window):
+            level = _level(storage.read(bands, window))
+            distance = cv2.distanceTransform((level > 0).view(np.uint8), cv2.DIST_C, 3)
+            beside.append(level[distance == 1])
+            beyond.append(level[(distance > FRINGE / 2) & (distance <= FRINGE)])
+    return np.concatenate(beside), np.concatenate(beyond)
+
+
+def _level(values: np.ndarray) -> np.ndarray:
+    """The brightest band of each pixel; 0 only where all are 0."""
+    return np.maximum.reduce([np.abs(band) for band in values.transpose(2, 0, 1)])
+
+
+def _rim(image: np.ndarray) -> list[np.ndarray]:
+    return [image[0], image[-1], image[:, 0], image[:, -1]]
+
+
+def _dilate(mask: np.ndarray, reach: int) -> np.ndarray:
+    return cv2.dilate(mask, np.ones((2 * reach + 1,) * 2, np.uint8))

@@ -1,0 +1,43 @@
+"""The flags that say how to read imagery."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from orsikit.errors import OrsiError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read imagery.
+
+    Args:
+        bands: The bands to read, counted from 1, in the model's order (red, green, blue for the bundled models).
+        nodata: A further value that marks a pixel as not observed where all bands have it.
+        mask: Clouds and other places to leave out: polygons, or a raster that is not zero there.
+        window: Work on this part only: column, row, width and height in pixels.
+        aoi: Work inside these polygons only.
+        gsd: Ground resolution in metres a pixel, for a file that gives none or a wrong one.
+        resample: Whether to bring a ground resolution far outside the model's into its range.
+            'auto' refuses to enlarge more than 4 times.
+    """
+
+    bands: tuple[int, ...] | None = None
+    nodata: float | None = None
+    mask: Path | str | None = None
+    window: tuple[int, ...] | None = None
+    aoi: Path | str | None = None
+    gsd: float | None = None
+    resample: Literal["auto", "always", "never"] = "auto"
+
+    def __post_init__(self) -> None:
+        if self.window is not None and (len(self.window) != 4 or min(self.window[2:]) < 1):
+            raise OrsiError("--window takes a column, a row, a width and a height, as in --window 0,0,2048,1024")
+        if self.gsd is not None and not 0 < self.gsd < math.inf:
+            raise OrsiError(f"--gsd takes metres a pixel, above 0, but got {self.gsd}")
+
+    @property
+    def files(self) -> list[Path]:
+        """The further inputs that these flags name."""
+        return [Path(file) for file in (self.mask, self.aoi) if file is not None]

@@ -1,0 +1,78 @@
+"""Places that a user names beside the imagery: clouds to leave out, and the area of interest."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+from rasterio.features import rasterize
+from rasterio.windows import Window
+
+from orsikit.errors import OrsiError
+from orsikit.scene.grid import Grid
+from orsikit.scene.resample import Masked, read_onto
+from orsikit.scene.storage import open_storage
+
+VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".kml", ".gml", ".fgb", ".zip")
+
+
+class Polygons:
+    """Polygons in the pixels of `grid`."""
+
+    def __init__(self, geometries: np.ndarray, grid: Grid) -> None:
+        self.geometries, self._grid, self._tree = geometries, grid, shapely.STRtree(geometries)
+
+    def covers(self, grid: Grid) -> np.ndarray:
+        """H x W, true where a pixel's centre is inside. `grid` is any grid of the same CRS."""
+        relation = ~self._grid.transform @ grid.transform
+        corners = [relation @ (x, y) for x in (0, grid.width) for y in (0, grid.height)]
+        near = self.geometries[self._tree.query(shapely.multipoints(corners))]
+        if not len(near):
+            return np.zeros(grid.shape, bool)
+        return rasterize(near, grid.shape, transform=relation, dtype=np.uint8) > 0
+
+    def close(self) -> None:
+        """Nothing is open."""
+
+
+class MaskRaster:
+    """The pixels of a raster that are not zero."""
+
+    def __init__(self, path: Path, image: Grid) -> None:
+        self._storage = open_storage(path)
+        self._grid = self._storage.grid
+        if not (self._grid.georeferenced and image.georeferenced):
+            if self._grid.shape != image.shape:
+                self.close()
+                raise OrsiError(
+                    f"{path} is {self._grid.width} x {self._grid.height} pixels and the image {image.width} x "
+                    f"{image.height}; give a --mask of the image's size, or georeference both"
+                )
+            self._grid = image
+        self._grid = replace(self._grid, crs=self._grid.crs or image.crs)
+
+    def covers(self, grid: Grid) -> np.ndarray:
+        """H x W on any grid, true where the mask is set."""
+        blank = np.zeros((*grid.shape, 1), np.uint8), np.zeros(grid.shape, bool)
+        return read_onto(self._read, self._grid, grid, blank)[0][..., 0] > 127
+
+    def _read(self, window: Window) -> Masked:
+        bands = [band for band, colour in enumerate(self._storage.colours, 1) if colour != "alpha"]
+        marked = (np.abs(self._storage.read(bands, window)) > 0).any(axis=2, keepdims=True)
+        return marked * np.uint8(255), np.ones(marked.shape[:2], bool)
+
+    def close(self) -> None:
+        """Let go of the file."""
+        self._storage.close()
+
+
+def open_region(path: Path, image: Grid) -> Polygons | MaskRaster:
+    """A vector or raster file as a region of `image`."""
+    return read_polygons(path, image) if path.suffix.lower() in VECTOR_SUFFIXES else MaskRaster(path, image)
+
+
+def read_polygons(path: Path, image: Grid) -> Polygons:
+    """The polygons of a vector file that touch `image`."""
+    from orsikit.vectors import read_vectors
+
+    return Polygons(read_vectors(path, image).require_polygons(path).geometries, image)

@@ -1,0 +1,154 @@
+"""Imagery as a network sees it: 8-bit, gaps filled, at the model's resolution, limited to the area asked for."""
+
+import logging
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import shapely
+from rasterio.windows import Window, union
+
+from orsikit.errors import OrsiError
+from orsikit.model_info import ModelInfo
+from orsikit.scene.grid import Grid
+from orsikit.scene.raster import Raster
+from orsikit.scene.reading import Reading
+from orsikit.scene.regions import Polygons, read_polygons
+from orsikit.scene.resample import Masked, fill_gaps
+from orsikit.scene.storage import check_whole
+from orsikit.scene.stretch import Stretch
+from orsikit.tiling import shared, within
+
+log = logging.getLogger(__name__)
+
+FAR = 1.5  # times outside the model's range of resolutions before a scene is resampled
+MAX_ENLARGEMENT = 4
+
+
+class Source(ABC):
+    """Pixels for a network, from one image or from several on the grid `whole`. It can be pickled.
+
+    Attributes:
+        name: For messages.
+        output_grid: The input's grid, cut to the window or area of interest. Results lie on it.
+        grid: The same ground as the network sees it, after any resampling.
+        extent: The whole scene as a window of `grid`. Tiles laid over it are the same for any window.
+        aoi: The area of interest.
+    """
+
+    def __init__(self, name: str, whole: Grid, reading: Reading, info: ModelInfo | None) -> None:
+        self.name = name
+        self.aoi = None if reading.aoi is None else read_polygons(Path(reading.aoi), whole)
+        area = _area_asked_for(name, whole, reading, self.aoi)
+        seen = _at_model_resolution(name, whole, reading, info)
+        left, right = (x * seen.width / whole.width for x in area.toranges()[1])
+        top, bottom = (y * seen.height / whole.height for y in area.toranges()[0])
+        part = _around(left, top, right, bottom)
+        self.output_grid, self.grid = whole.crop(area), seen.crop(part)
+        self.extent = Window(-part.col_off, -part.row_off, seen.width, seen.height)
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """A digest of the input files and of how they are read."""
+
+    @abstractmethod
+    def read_on(self, grid: Grid) -> Masked:
+        """uint8 pixels on any grid of the same CRS, and the mask of those observed. The others hold any value."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the files."""
+
+    def read(self, window: Window) -> Masked:
+        """A window of `grid`: uint8 H x W x C with gaps filled, and H x W true where a result is wanted."""
+        return next(self.read_tiles([window]))
+
+    def read_tiles(self, windows: Sequence[Window]) -> Iterator[Masked]:
+        """As `read` for each of some neighbouring windows, with one pass over the file."""
+        block = union(*windows)
+        block = Window(*map(round, block.flatten()))
+        pixels, observed = self.read_on(self.grid.crop(block))
+        wanted = observed & self.aoi.covers(self.grid.crop(block)) if self.aoi else observed
+        for window in windows:
+            part = within(window, block)
+            yield fill_gaps(pixels[part], observed[part]) if wanted[part].any() else pixels[part], wanted[part]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class Scene(Source):
+    """One image."""
+
+    def __init__(self, raster: Raster, reading: Reading, info: ModelInfo | None) -> None:
+        super().__init__(raster.name, raster.grid, reading, info)
+        self.raster = raster
+        self.stretch = Stretch() if raster.dtype == np.uint8 else Stretch.fit(raster.sample())
+
+    @property
+    def identity(self) -> str:
+        return self.raster.identity
+
+    def read_on(self, grid: Grid) -> Masked:
+        values, valid = self.raster.read_on(grid)
+        return self.stretch(values), valid
+
+    def close(self) -> None:
+        self.raster.close()
+
+
+def open_scene(source: Path | str | np.ndarray, reading: Reading = Reading(), info: ModelInfo | None = None) -> Scene:
+    """Open a file, or an H x W (x C) array in RGB order, for the model that `info` describes."""
+    raster = Raster(source, reading, info)
+    try:
+        return Scene(raster, reading, info)
+    except OrsiError:
+        raster.close()
+        raise
+
+
+def read_image(source: Path | str | np.ndarray, reading: Reading = Reading()) -> Masked:
+    """A whole image, exactly as prediction reads it: uint8 H x W x C with gaps filled, and H x W true where valid."""
+    with open_scene(source, reading) as scene:
+        check_whole(scene.name, scene.grid.width, scene.grid.height)
+        return scene.read(scene.grid.window)
+
+
+def _around(left: float, top: float, right: float, bottom: float) -> Window:
+    column, row = math.floor(left + 1e-6), math.floor(top + 1e-6)
+    return Window(column, row, max(1, math.ceil(right - 1e-6) - column), max(1, math.ceil(bottom - 1e-6) - row))
+
+
+def _area_asked_for(name: str, whole: Grid, reading: Reading, aoi: Polygons | None) -> Window:
+    area = shared(Window(*reading.window), whole.window) if reading.window else whole.window
+    if area is None:
+        raise OrsiError(f"{name}: --window lies outside its {whole.width} x {whole.height} pixels; it counts in pixels")
+    if aoi:
+        area = shared(area, _around(*shapely.total_bounds(aoi.geometries))) if len(aoi.geometries) else None
+        if area is None:
+            raise OrsiError(f"{name}: no polygon of {reading.aoi} lies on it; check that file's place and CRS")
+    return area
+
+
+def _at_model_resolution(name: str, whole: Grid, reading: Reading, info: ModelInfo | None) -> Grid:
+    if info is None or info.gsd is None or reading.resample == "never" or whole.gsd is None:
+        return whole
+    (fine, coarse), gsd = info.gsd, whole.gsd
+    if fine / FAR <= min(gsd) and max(gsd) <= FAR * min(coarse, *gsd):
+        return whole
+    target = min(max(min(gsd), fine), coarse)
+    facts = f"{name} has pixels of {gsd[0]:.3g} x {gsd[1]:.3g} m and the model knows {fine:.3g} to {coarse:.3g} m"
+    if max(gsd) / target > MAX_ENLARGEMENT * 1.001 and reading.resample == "auto":
+        raise OrsiError(
+            f"{facts}, which would enlarge it {max(gsd) / target:.1f} times; use a model for this resolution, "
+            "or pass --resample never to run on the pixels as they are (--resample always to enlarge them)"
+        )
+    log.info("%s: resampling to %.3g m (--resample never keeps the pixels)", facts, target)
+    return whole.resized(max(1, round(whole.width * gsd[0] / target)), max(1, round(whole.height * gsd[1] / target)))

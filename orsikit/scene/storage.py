@@ -1,0 +1,250 @@
+"""A file's or an array's stored values, before any choice of bands or stretch."""
+
+import hashlib
+import os
+import threading
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from PIL import ImageOps, JpegImagePlugin, PngImagePlugin
+from rasterio._err import CPLE_BaseError
+from rasterio.enums import MaskFlags
+from rasterio.env import set_gdal_config
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+
+from orsikit.errors import OrsiError
+from orsikit.files import fingerprint
+from orsikit.scene.grid import Grid
+
+MAX_WHOLE_PIXELS = 400_000_000  # of an image held whole: any PNG or JPEG, and whatever `read_image` is given
+GDAL_CACHE_BYTES = 64 << 20  # GDAL's own default, 5% of the machine's memory, fills up on any large scene
+SIDECARS = (".pgw", ".pngw", ".jgw", ".jpgw", ".jpegw", ".wld", ".rpb", "_rpc.txt")
+RGBA = ("red", "green", "blue", "alpha")
+
+
+class Storage(ABC):
+    """Bands of values on a grid. Bands count from 1.
+
+    Attributes:
+        name: For messages.
+        grid: Where the values lie.
+        colours: GDAL's name for each band: red, green, blue, alpha, gray, palette or undefined.
+        dtype: The type of the values.
+        nodata: The declared nodata value.
+        palette: N x 4 RGBA colours, where the values are indices.
+    """
+
+    name: str
+    grid: Grid
+    colours: tuple[str, ...]
+    dtype: np.dtype
+    nodata: float | None = None
+    palette: np.ndarray | None = None
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """A digest that changes with the content."""
+
+    @abstractmethod
+    def read(self, bands: Sequence[int], window: Window, step: int = 1) -> np.ndarray:
+        """H x W x bands, as a new array. With a `step`, about every step-th row and column."""
+
+    @abstractmethod
+    def read_mask(self, window: Window) -> np.ndarray | None:
+        """H x W, true where observed, if there is a mask beside the bands."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of the file."""
+
+
+def open_storage(source: Path | str | np.ndarray) -> Storage:
+    """Open an H x W (x C) array or a file. Plain 8-bit PNG and JPEG go through Pillow, all else through GDAL."""
+    if isinstance(source, np.ndarray):
+        return _Array(source)
+    path = Path(source)
+    if not path.exists():
+        raise OrsiError(f"{path}: no such file; check the path")
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(25)
+        png = head.startswith(b"\x89PNG") and head[24:] != b"\x10"  # Pillow drops the low byte of 16-bit colour
+        if (png or head.startswith(b"\xff\xd8")) and not _has_sidecar(path):
+            return _Photo(path, png)
+    return _Dataset(path)
+
+
+def check_whole(name: str, width: int, height: int) -> None:
+    """Refuse an image too large to hold in memory."""
+    if width * height > MAX_WHOLE_PIXELS:
+        raise OrsiError(
+            f"{name}: {width} x {height} pixels is above the limit of {MAX_WHOLE_PIXELS:,} for an image read whole; "
+            "convert it to a tiled GeoTIFF (gdal_translate -of COG) to predict, and cut it with prepare to train"
+        )
+
+
+def limit_gdal_cache() -> None:
+    """Bound GDAL's block cache for this process, unless the user has set GDAL_CACHEMAX."""
+    if "GDAL_CACHEMAX" not in os.environ:
+        set_gdal_config("GDAL_CACHEMAX", GDAL_CACHE_BYTES)
+
+
+def open_dataset(path: Path, mode: str = "r", **profile: object) -> Any:
+    """`rasterio.open` without its warning that an image is plain."""
+    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # catch_warnings is not safe among threads
+    limit_gdal_cache()
+    return rasterio.open(path, mode, **profile)
+
+
+def _has_sidecar(path: Path) -> bool:
+    stem = str(path.with_suffix(""))
+    names = [f"{path}.aux.xml", *(stem + case for ending in SIDECARS for case in (ending, ending.upper()))]
+    return any(os.access(name, os.F_OK) for name in names)
+
+
+class _Array(Storage):
+    def __init__(self, values: np.ndarray) -> None:
+        self.name = "array"
+        if values.ndim not in (2, 3) or not values.size or values.dtype.kind not in "uif":
+            raise OrsiError(f"an array of {values.dtype} {values.shape} is no image; give height x width x bands")
+        values = np.atleast_3d(values)
+        height, width, count = values.shape
+        if count > max(4, height) and height <= 16:
+            raise OrsiError(f"an array of {values.shape} seems to have bands first; pass np.moveaxis(array, 0, -1)")
+        self._values = np.ma.getdata(values)
+        self._mask = ~np.ma.getmaskarray(values).all(axis=2) if np.ma.is_masked(values) else None
+        self.grid, self.dtype = Grid(width, height), values.dtype
+        coloured = count == 3 or (count == 4 and values.dtype == np.uint8)
+        self.colours = RGBA[:count] if coloured else ("undefined",) * count
+
+    @property
+    def identity(self) -> str:
+        digest = hashlib.sha256(np.ascontiguousarray(self._values).data)
+        digest.update(b"" if self._mask is None else self._mask.tobytes())
+        return fingerprint(digest.hexdigest(), self._values.shape, self.dtype)
+
+    def read(self, bands: Sequence[int], window: Window, step: int = 1) -> np.ndarray:
+        part = self._values[window.toslices()]
+        if step > 1:
+            rows, columns = ((np.arange(n := -(-side // step)) + 0.5) * side / n for side in part.shape[:2])
+            part = part[np.ix_(rows.astype(int), columns.astype(int))]
+        indices = [band - 1 for band in bands]
+        return part.copy() if indices == list(range(part.shape[2])) else part.take(indices, axis=2)
+
+    def read_mask(self, window: Window) -> np.ndarray | None:
+        return None if self._mask is None else self._mask[window.toslices()]
+
+    def close(self) -> None:
+        """Nothing is open."""
+
+
+class _Photo(_Array):
+    """A PNG or JPEG, decoded at once and turned as its EXIF data says."""
+
+    def __init__(self, path: Path, png: bool) -> None:
+        self._path, self._png = path.absolute(), png
+        try:
+            with (PngImagePlugin.PngImageFile if png else JpegImagePlugin.JpegImageFile)(path) as image:
+                check_whole(str(path), *image.size)
+                image.load()
+                ImageOps.exif_transpose(image, in_place=True)
+                mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+                super().__init__(np.asarray(image if image.mode == mode else image.convert(mode)))
+        except (OSError, SyntaxError, ValueError) as error:
+            raise OrsiError(f"{path}: damaged or truncated ({error}); copy or export it again") from None
+        self.name = str(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Photo, (self._path, self._png)
+
+    @property
+    def identity(self) -> str:
+        return fingerprint(self._path)
+
+
+class _Dataset(Storage):
+    """Whatever GDAL opens, read by window."""
+
+    _whole: _Array | None = None
+
+    def __init__(self, path: Path) -> None:
+        self.name, self._path, self._lock = str(path), path.absolute(), threading.Lock()
+        with self._access("not an image that GDAL can open"):
+            self._dataset = dataset = open_dataset(self._path)
+        try:
+            self._check()
+        except OrsiError:
+            self.close()
+            raise
+        crs = None if dataset.transform.is_identity else dataset.crs or None
+        self.grid = Grid(dataset.width, dataset.height, dataset.transform, crs)
+        self.colours = tuple(colour.name for colour in dataset.colorinterp)
+        self.dtype, self.nodata = np.result_type(*dataset.dtypes), dataset.nodata
+        self._files = [Path(file) for file in dataset.files]
+        self._masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        if self.colours[0] == "palette":
+            self.palette = np.array(list(dataset.colormap(1).values()), np.uint8)
+        if dataset.driver in ("PNG", "JPEG"):  # these decode from the top for each window
+            self._whole = _Array(self.read(dataset.indexes, self.grid.window))
+
+    def _check(self) -> None:
+        dataset = self._dataset
+        if not dataset.count:
+            raise OrsiError(f"{self.name} holds several data sets and no bands; extract one with gdal_translate")
+        if "complex" in dataset.dtypes[0]:
+            raise OrsiError(f"{self.name} holds complex values; convert them to amplitude first")
+        if dataset.transform.is_identity and (dataset.rpcs or dataset.gcps[0]):
+            kind, flag = ("RPCs", " -rpc") if dataset.rpcs else ("control points", "")
+            raise OrsiError(f"{self.name} is placed by {kind} only; put it on a map grid first: gdalwarp{flag} IN OUT")
+        crs, latitude = dataset.crs, (dataset.transform @ (dataset.width / 2, dataset.height / 2))[1]
+        if crs and crs.is_geographic and abs(latitude) > 90 and not dataset.transform.is_identity:
+            raise OrsiError(f"{self.name}: its CRS is in degrees but its coordinates are not; set it with gdal_edit")
+        if dataset.driver in ("PNG", "JPEG"):
+            check_whole(self.name, dataset.width, dataset.height)
+        if dataset.driver == "ENVI":  # GDAL reads what a short file lacks as zeros
+            needed = dataset.width * dataset.height * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+            if self._path.stat().st_size < needed and dataset.tags(ns="ENVI").get("file_compression") != "1":
+                raise OrsiError(f"{self.name}: truncated (shorter than its header says); copy or export it again")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Dataset, (self._path,)
+
+    @contextmanager
+    def _access(self, cause: str = "damaged or truncated") -> Iterator[None]:
+        """One thread at a time, with GDAL's errors as ours."""
+        try:
+            with self._lock, rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True, GDAL_PNG_WHOLE_IMAGE_OPTIM=False):
+                yield
+        except (RasterioError, CPLE_BaseError) as error:
+            detail = " ".join(str(error.__cause__ or error).split())
+            raise OrsiError(f"{self.name}: {cause} ({detail}); copy or export it again") from None
+
+    @property
+    def identity(self) -> str:
+        return fingerprint(self._path, *self._files)
+
+    def read(self, bands: Sequence[int], window: Window, step: int = 1) -> np.ndarray:
+        if self._whole is not None:
+            return self._whole.read(bands, window, step)
+        values = np.empty((-(-window.height // step), -(-window.width // step), len(bands)), self.dtype)
+        with self._access():
+            self._dataset.read(list(bands), window=window, out=values.transpose(2, 0, 1))
+        return values
+
+    def read_mask(self, window: Window) -> np.ndarray | None:
+        if not self._masked:
+            return None
+        with self._access():
+            return self._dataset.read_masks(1, window=window) > 0
+
+    def close(self) -> None:
+        with self._lock:
+            self._dataset.close()

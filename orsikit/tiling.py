@@ -1,0 +1,53 @@
+"""The one tiler, for prediction, training sets and label filling."""
+
+from rasterio.windows import Window
+
+from orsikit.errors import OrsiError
+
+
+def tiles(width: int, height: int, tile: int, overlap: int) -> list[Window]:
+    """Windows that cover an image, row by row, and share at least `overlap` pixels with their neighbours.
+
+    All have one size: `tile` a side, or the image's side where that is shorter. None reaches outside the image.
+    """
+    columns, rows = spans(width, tile, overlap), spans(height, tile, overlap)
+    return [Window(column.start, row.start, len(column), len(row)) for row in rows for column in columns]
+
+
+def spans(length: int, tile: int, overlap: int) -> list[range]:
+    """The tiles along one axis. They step by `tile - overlap`, and the last is moved back to end with the axis."""
+    if not 0 <= overlap < tile:
+        raise OrsiError(f"--overlap ({overlap}) must be at least 0 and less than --tile ({tile})")
+    size = min(tile, length)
+    return [range(start, start + size) for start in (*range(0, length - size, tile - overlap), length - size)]
+
+
+def chunks(area: Window, width: int, height: int) -> list[Window]:
+    """Windows that cover `area` once, row by row. Those at its right and bottom are smaller."""
+    right, bottom = area.col_off + area.width, area.row_off + area.height
+    return [
+        Window(left, top, min(width, right - left), min(height, bottom - top))
+        for top in range(area.row_off, bottom, height)
+        for left in range(area.col_off, right, width)
+    ]
+
+
+def grown(window: Window, margin: int) -> Window:
+    """`window` with `margin` more pixels on each side."""
+    return Window(
+        window.col_off - margin, window.row_off - margin, window.width + 2 * margin, window.height + 2 * margin
+    )
+
+
+def shared(first: Window, second: Window) -> Window | None:
+    """The pixels that two windows have in common, or None."""
+    left, top = max(first.col_off, second.col_off), max(first.row_off, second.row_off)
+    right = min(first.col_off + first.width, second.col_off + second.width)
+    bottom = min(first.row_off + first.height, second.row_off + second.height)
+    return Window(left, top, right - left, bottom - top) if right > left and bottom > top else None
+
+
+def within(inner: Window, outer: Window) -> tuple[slice, slice]:
+    """The rows and columns that `inner` takes in an array that holds `outer`."""
+    left, top = inner.col_off - outer.col_off, inner.row_off - outer.row_off
+    return slice(top, top + inner.height), slice(left, left + inner.width)
