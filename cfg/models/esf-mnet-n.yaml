@@ -1,0 +1,2 @@
+base: esf-mnet.yaml
+width_multiple: 0.25

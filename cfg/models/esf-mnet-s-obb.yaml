@@ -1,0 +1,2 @@
+base: esf-mnet-obb.yaml
+width_multiple: 0.5

@@ -1,0 +1,3 @@
+# Ablation: coordinate attention in the backbone's ELAN.
+base: yolov7.yaml
+swap: {ELAN: EACM}

@@ -1,0 +1,73 @@
+"""Bare names for our models, recipes and weights, and model YAML files that build on another."""
+
+import functools
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import yaml
+
+from orsikit.config import find_yaml, shelf
+from orsikit.errors import OrsiError, raise_all
+
+BUNDLED = Path(__file__).parents[1] / "bundled" / "esf-mnet-lite.pt"
+
+
+def shelved(name: object, folder: str) -> Path | None:
+    """Our file of that bare name under `cfg/<folder>`, unless the user has a file of that name."""
+    file = shelf("cfg") / folder / str(name)
+    return file if Path(str(name)).name == str(name) and not Path(str(name)).exists() and file.is_file() else None
+
+
+def weights_file(name: Any) -> Any:
+    """The bundled checkpoint for its bare name, unless the user has a file of that name; anything else as it is."""
+    return str(BUNDLED) if str(name) == BUNDLED.name and not Path(name).exists() else name
+
+
+def patch_checks(checks: ModuleType) -> None:
+    """Let `cfg=` find our recipes."""
+    stock = checks.check_yaml
+
+    @functools.wraps(stock)
+    def check_yaml(file: Any, *args: Any, **kwargs: Any) -> Any:
+        return stock(shelved(file, "yolo_ext") or file, *args, **kwargs)
+
+    checks.check_yaml = check_yaml  # type: ignore[attr-defined]
+
+
+def read_model(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A model YAML as Ultralytics expects it, with its `base` filled in.
+
+    The file's keys replace its base's. Then `swap` renames modules and `rows` replaces layers by index. A block given
+    as `FILE.py:Name` is looked for beside the YAML file first.
+    """
+    if file.resolve() in seen:
+        raise OrsiError(f"{file}: its 'base' leads back to itself; name another model there")
+    model = yaml.safe_load(file.read_bytes())
+    if base := model.pop("base", None):
+        beside = file.parent / base
+        own = beside.is_file() and not beside.samefile(file)
+        parent = beside if own else shelf("cfg") / "models" / base
+        model = (
+            read_model(
+                parent if parent.is_file() else find_yaml(base, shelf("cfg") / "models"), (*seen, file.resolve())
+            )
+            | model
+        )
+    layers = [*model["backbone"], *model["head"]]
+    swap, rows = model.pop("swap", {}), model.pop("rows", {})
+    raise_all(
+        [f"{file}: 'swap' names {name}, which no layer uses" for name in swap if all(name != row[2] for row in layers)]
+        + [
+            f"{file}: 'rows' names layer {i}, but they run from 0 to {len(layers) - 1}"
+            for i in rows
+            if i not in range(len(layers))
+        ]
+    )
+    for index, row in enumerate(layers):
+        row[:] = rows.get(index, [*row[:2], swap.get(row[2], row[2]), row[3]])
+        source, _, name = row[2].rpartition(":")
+        if source:
+            beside = file.parent / source
+            row[2] = f"{(beside if beside.is_file() else Path(source)).resolve()}:{name}"
+    return model

@@ -1,0 +1,144 @@
+"""Build models that hold our blocks, or the user's, through Ultralytics' own parser.
+
+That parser gives an unknown module no input width. So it parses a stand-in `Conv` in each such row, which takes the
+scaled widths, repeats and activation, and the real block then takes its place.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from torch import nn
+
+from orsikit.errors import OrsiError
+from yolo_ext.bridge.hook import import_user_file
+from yolo_ext.bridge.names import read_model, shelved, weights_file
+
+
+def is_ours(description: Any) -> bool:
+    """Whether a model's parsed YAML names a block of ours or from a user's file."""
+    rows = [*description.get("backbone", ()), *description.get("head", ())] if isinstance(description, dict) else ()
+    return any(_is_block(row[2]) for row in rows)
+
+
+def patch_tasks(tasks: Any) -> None:
+    """Teach `ultralytics.nn.tasks` our names and blocks."""
+    stock_yaml, stock_parse = tasks.yaml_model_load, tasks.parse_model
+    stock_load, stock_init = tasks.torch_safe_load, tasks.DetectionModel.__init__
+
+    @functools.wraps(stock_yaml)
+    def yaml_model_load(path: Any) -> dict[str, Any]:
+        file = shelved(path, "models")
+        if file is None:
+            description = stock_yaml(path)
+            if not Path(path).is_file() or not ("base" in description or is_ours(description)):
+                return description
+        return {"scale": "", **read_model(file or Path(path)), "yaml_file": str(path)}
+
+    @functools.wraps(stock_parse)
+    def parse_model(d: dict[str, Any], ch: int, verbose: bool = True) -> tuple[nn.Sequential, list[int]]:
+        return _parse(tasks, stock_parse, d, ch, verbose) if is_ours(d) else stock_parse(d, ch, verbose)
+
+    @functools.wraps(stock_load)
+    def torch_safe_load(weight: Any, *args: Any, **kwargs: Any) -> Any:
+        return stock_load(weights_file(weight), *args, **kwargs)
+
+    @functools.wraps(stock_init)
+    def init(model: Any, *args: Any, **kwargs: Any) -> None:
+        stock_init(model, *args, **kwargs)
+        if is_ours(model.yaml):
+            _finish(model)
+
+    tasks.yaml_model_load, tasks.parse_model = yaml_model_load, parse_model
+    tasks.torch_safe_load, tasks.DetectionModel.__init__ = torch_safe_load, init
+
+
+def _is_block(name: object) -> bool:
+    from ultralytics.nn import tasks
+
+    import yolo_ext.nn
+
+    # A name that someone else has put into Ultralytics stays theirs.
+    return ".py:" in str(name) or (name in yolo_ext.nn.__all__ and not hasattr(tasks, str(name)))
+
+
+def _block_class(name: str, tasks: ModuleType) -> type[nn.Module]:
+    import yolo_ext.nn
+
+    file, _, attribute = name.rpartition(":")
+    if not file:
+        return getattr(yolo_ext.nn, name)
+    if tasks._SafeLoad.restricted():
+        raise OrsiError(f"{file}: safe loading runs no file that a model names; unset ULTRALYTICS_SAFE_LOAD to use it")
+    block = getattr(import_user_file(Path(file)), attribute, None)
+    if not (isinstance(block, type) and issubclass(block, nn.Module)):
+        raise OrsiError(f"{file} defines no nn.Module named {attribute}; correct the name in the model's YAML")
+    return block
+
+
+def _parse(
+    tasks: Any, stock: Callable, description: dict[str, Any], bands: int, verbose: bool
+) -> tuple[nn.Sequential, list[int]]:
+    rows = [*description["backbone"], *description["head"]]
+    for index, (source, _, name, arguments) in enumerate(rows):
+        if _is_block(name) and not (isinstance(source, int) and arguments and isinstance(arguments[0], int)):
+            raise OrsiError(f"layer {index} ({name}) needs one input and its width first, as in [-1, 1, {name}, [64]]")
+    stand_ins = [[*row[:2], "Conv", row[3][:1]] if _is_block(row[2]) else row for row in rows]
+    act, legacy, own_legacy = tasks.Conv.default_act, tasks.Detect.legacy, vars(tasks.OBB).get("legacy")
+    try:
+        layers, saved = stock({**description, "backbone": stand_ins, "head": []}, bands, False)
+        for index, (_, _, name, arguments) in enumerate(rows):
+            if _is_block(name):
+                stand_in = layers[index]
+                convs = list(stand_in) if isinstance(stand_in, nn.Sequential) else [stand_in]
+                tasks.Conv.default_act = convs[0].act
+                block: Any = _build(_block_class(name, tasks), convs[0].conv, len(convs), arguments[1:])
+                block.i, block.f, block.type = stand_in.i, stand_in.f, name.rpartition(":")[2]
+                layers[index] = block
+        if widths := description.get("slim_head"):
+            _slim_head(layers[-1], widths)
+    finally:  # the parser keeps these in classes, where the next stock model would meet them
+        tasks.Conv.default_act, tasks.Detect.legacy = act, legacy
+        if own_legacy is not None:
+            tasks.OBB.legacy = own_legacy
+        elif "legacy" in vars(tasks.OBB):
+            del tasks.OBB.legacy
+    table = [f"\n{'':>3}{'from':>20}{'n':>3}{'params':>10}  {'module':<20}arguments"]
+    for layer, (source, repeats, name, arguments) in zip(layers, rows, strict=True):
+        layer.np = sum(parameter.numel() for parameter in layer.parameters())
+        table.append(f"{layer.i:>3}{source!s:>20}{repeats:>3}{layer.np:>10}  {name.rpartition(':')[2]:<20}{arguments}")
+    if verbose:
+        tasks.LOGGER.info("\n".join(table))
+    return layers, saved
+
+
+def _build(block: type[nn.Module], like: nn.Conv2d, repeats: int, arguments: list[Any]) -> nn.Module:
+    """One block that takes the repeats as `n`, else that many blocks in a row."""
+    c1, c2 = like.in_channels, like.out_channels
+    if list(inspect.signature(block).parameters)[2:3] == ["n"]:
+        return block(c1, c2, repeats, *arguments)
+    blocks = [block(c2 if index else c1, c2, *arguments) for index in range(repeats)]
+    return nn.Sequential(*blocks) if repeats > 1 else blocks[0]
+
+
+def _slim_head(head: Any, widths: list[int]) -> None:
+    """Cut each branch of a `Detect` or `OBB` to one 1x1 of that level's width before its prediction."""
+    from ultralytics.nn.modules import Conv
+
+    inputs = [branch[0].conv.in_channels for branch in head.cv2]
+    for branches in head.one2many.values():
+        for level, (c1, width) in enumerate(zip(inputs, widths, strict=True)):
+            branches[level] = nn.Sequential(Conv(c1, width), nn.Conv2d(width, branches[level][-1].out_channels, 1))
+
+
+def _finish(model: Any) -> None:
+    # Inputs are padded to the model's largest stride, and the backbone goes deeper than the head.
+    if model.stride.max() < 32:
+        model.stride = model.stride.new_tensor([*model.stride.tolist(), 32])
+    if "imagenet" in model.yaml:  # Ultralytics has set its own epsilon, which those weights were not trained with
+        for module in model.model[: len(model.yaml["backbone"])].modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eps = 1e-5

@@ -1,0 +1,96 @@
+"""Ultralytics' trainers with what our models need: ImageNet weights, aerial crops, safe saving and stored settings."""
+
+from pathlib import Path
+from typing import Any
+
+from ultralytics.data.utils import get_split_fraction
+from ultralytics.models.yolo.detect import DetectionTrainer
+from ultralytics.models.yolo.obb import OBBTrainer
+from ultralytics.utils import LOGGER
+from ultralytics.utils.metrics import smooth
+
+from orsikit.errors import OrsiError
+from orsikit.files import atomic
+from orsikit.model_info import ModelInfo
+from yolo_ext.bridge.aerial import AerialDataset
+from yolo_ext.bridge.quiet import quiet
+
+
+class BoxTrainer(DetectionTrainer):
+    """Trains horizontal boxes. Each process of a multi-GPU run makes its own, so it turns `quiet` on by itself."""
+
+    last: Path
+    best: Path
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        with quiet():
+            super().__init__(*args, **kwargs)
+
+    def train(self) -> None:
+        with quiet():
+            super().train()
+
+    def get_model(self, cfg: Any = None, weights: Any = None, verbose: bool = True) -> Any:
+        model = super().get_model(cfg, weights, verbose)
+        if weights is None and self.args.pretrained and (name := model.yaml.get("imagenet")):
+            from yolo_ext.bridge.imagenet import load_imagenet
+
+            load_imagenet(model.model[: len(model.yaml["backbone"])], name)
+            LOGGER.info(f"The backbone starts from timm's {name}")
+        return model
+
+    def build_dataset(self, img_path: str, mode: str = "train", batch: Any = None) -> Any:
+        args = self.args
+        if mode != "train" or args.auto_augment != "aerial":
+            return super().build_dataset(img_path, mode, batch)
+        return AerialDataset(
+            img_path=img_path,
+            imgsz=args.imgsz,
+            batch_size=batch,
+            hyp=args,
+            cache="ram" if args.cache in (True, "ram") else None,
+            single_cls=args.single_cls,
+            prefix="train: ",
+            task=args.task,
+            classes=args.classes,
+            data=self.data,
+            fraction=get_split_fraction(args.fraction, "train"),
+        )
+
+    def _handle_nan_recovery(self, epoch: int) -> bool:
+        """Stop before a broken epoch is saved. Ultralytics would save it in a first epoch, with zeros for NaN."""
+        if self.tloss and not all(value.isfinite() for value in self.tloss.values()):
+            kept = f"{self.last} holds the last good epoch" if self.last.exists() else "nothing was saved"
+            raise OrsiError(f"the loss turned NaN in epoch {epoch + 1}; {kept}. Try a lower lr0, or amp=False")
+        return False
+
+    def save_model(self) -> bool:
+        self.ema.ema.orsikit = self._model_info().to_json()
+        folder, last, best = self.wdir, self.last, self.best
+        with atomic(last) as scratch:  # `last.pt` moves into place after the others
+            self.wdir, self.last, self.best = scratch.parent, scratch, scratch.with_name(best.name)
+            try:
+                return super().save_model()
+            finally:
+                self.wdir, self.last, self.best = folder, last, best
+
+    def _model_info(self) -> ModelInfo:
+        boxes = self.validator.metrics.box
+        best = smooth(boxes.f1_curve.mean(0), 0.1).argmax() if len(boxes.ap) and boxes.f1_curve.any() else None
+        bands, gsd = self.data["channels"], self.data.get("gsd")
+        return ModelInfo(
+            task="yolo_ext",
+            model=Path(self.ema.ema.yaml["yaml_file"]).stem,
+            classes=tuple(self.data["names"].values()),
+            size=self.args.imgsz,
+            bands=bands,
+            mean=(0.0,) * bands,
+            std=(1.0,) * bands,
+            threshold=0.25 if best is None else round(float(boxes.px[best]), 3),
+            gsd=(min(gsd), max(gsd)) if gsd else None,
+            trained_on=str(self.data.get("title", "")),
+        )
+
+
+class OrientedTrainer(BoxTrainer, OBBTrainer):
+    """Trains oriented boxes."""
