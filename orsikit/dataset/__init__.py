@@ -1,0 +1,21 @@
+"""Training data for saliency and change, read from the folders as they come and checked before any work starts.
+
+`layout` finds and pairs the files, `checks` opens them, `sources` tells copies and tiles of one image, `opening` draws
+the splits and `findings` says what was found. Names load on first use, so that `descriptions` stays light.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from orsikit.dataset.findings import survey
+    from orsikit.dataset.layout import Sample
+    from orsikit.dataset.opening import Dataset, open_dataset
+
+__all__ = ["Dataset", "Sample", "open_dataset", "survey"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(import_module(f"{__name__}.{'findings' if name == 'survey' else 'opening'}"), name)

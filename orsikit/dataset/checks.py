@@ -1,0 +1,60 @@
+"""Open every image once before training: is it whole, does it fit its partners, and what does it look like?"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from rasterio.windows import Window
+
+from orsikit.dataset.layout import Sample
+from orsikit.inspection import WHOLE_PIXELS, overlaps, same_pixels
+from orsikit.masks.stored import Census
+from orsikit.scene.grid import Grid
+from orsikit.scene.storage import open_storage
+
+THUMBNAIL = 16
+
+
+@dataclass(frozen=True)
+class Glance:
+    """An image's grid, and its brightness from 0 to 255 at `THUMBNAIL` pixels a side (None for a large scene)."""
+
+    grid: Grid
+    thumbnail: np.ndarray | None
+
+
+def glance(path: Path) -> Glance:
+    """Decode an image, so that a truncated one shows. Of a large scene, only the end is read."""
+    with closing(open_storage(path)) as storage:
+        grid, bands = storage.grid, range(1, len(storage.colours) + 1)
+        if grid.width * grid.height > WHOLE_PIXELS:
+            storage.read(bands, Window(0, grid.height - 1, grid.width, 1))
+            return Glance(grid, None)
+        values = storage.read(bands[:3], grid.window)
+    values = values if values.dtype == np.uint8 else np.nan_to_num(values.astype(np.float32)).clip(0)
+    small = np.atleast_3d(cv2.resize(values, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)).mean(2, np.float32)
+    return Glance(grid, small if values.dtype == np.uint8 or not small.any() else small / small.max() * 255)
+
+
+def misfits(sample: Sample, glances: Mapping[Path, Glance], censuses: Mapping[Path, Census]) -> Iterator[str]:
+    """A line for each of a sample's files that does not lie on its first image."""
+    path = sample.images[0]
+    if path not in glances:
+        return
+    first = glances[path].grid
+    partners = {other: glances[other].grid for other in sample.images[1:] if other in glances}
+    partners |= {label: censuses[label].grid for label in sample.labels if label in censuses}
+    for other, grid in partners.items():
+        on_maps = first.georeferenced and grid.georeferenced
+        if on_maps and not overlaps(first, grid):
+            yield f"{other}: misses the imagery {path} altogether; check their names and their CRS"
+        elif on_maps and other in sample.images:  # the reader warps a second date onto the first
+            continue
+        elif grid.shape != first.shape:
+            sizes = f"{grid.width} x {grid.height} px, but {path} is {first.width} x {first.height}"
+            yield f"{other}: {sizes}; give files of one size"
+        elif not same_pixels(first, grid):
+            yield f"{other}: lies on another grid than {path}; the prepare command warps it onto the image"

@@ -1,0 +1,151 @@
+"""Settle a data set's splits: cut large scenes into blocks, draw what is lacking, and keep copies out of validation."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from orsikit.dataset.checks import Glance
+from orsikit.dataset.layout import Layout, Sample, unfilled
+from orsikit.dataset.sources import find_copies, group_sources
+from orsikit.errors import OrsiError
+from orsikit.inspection import WHOLE_PIXELS
+from orsikit.masks.encoding import Encoding
+from orsikit.masks.stored import Census, LabelFile, histogram
+from orsikit.splits import SPLITS, Split, Splitting, assign, blocks
+
+BLOCK = 1024  # the largest side of a window
+MIN_BLOCK = 32
+MIN_BLOCKS = 16  # that a lone scene is cut into
+MIN_SCENES = 5  # fewer large scenes than this are split by block
+LISTED = 5  # images found twice that are named
+
+
+class Pool:
+    """A data set's checked samples, with what is known of each. What it does is added to the layout's notes."""
+
+    def __init__(
+        self, layout: Layout, glances: Mapping[Path, Glance], censuses: Mapping[Path, Census], encoding: Encoding
+    ) -> None:
+        self._layout, self._glances, self._censuses, self._encoding = layout, glances, censuses, encoding
+        self._counts: dict[Sample, np.ndarray] = {}
+
+    def settle(self, splitting: Splitting) -> dict[Split, list[Sample]]:
+        """The samples of each split."""
+        splits = {split: list(samples) for split, samples in self._layout.samples.items()}
+        splits["val"] = self._without_copies(splits)
+        labelled_test = any(sample.label for sample in splits["test"])
+        lacking = Splitting(
+            0 if splits["val"] else splitting.val_share, 0 if labelled_test else splitting.test_share, splitting.seed
+        )
+        pool, splits["train"] = splits["train"], []
+        for split in ("val", "test"):
+            splits[split] = [part for sample in splits[split] for part in self._parts(unfilled(sample, self._layout))]
+        if lacking.val_share or lacking.test_share:
+            drawn = self._draw(pool, lacking)
+            if drawn["test"] and splits["test"]:
+                self._layout.notes.append(f"the {len(splits['test'])} test images without labels are left out")
+            return {split: drawn[split] or splits[split] for split in SPLITS}
+        return splits | {"train": [part for sample in pool for part in self._parts(sample)]}
+
+    def pixels(self, samples: Iterable[Sample]) -> list[int]:
+        """The labelled pixels of each class in some samples."""
+        return sum(map(self._count, samples), np.zeros(len(self._encoding.classes), np.int64)).tolist()
+
+    def _without_copies(self, splits: Mapping[Split, Sequence[Sample]]) -> list[Sample]:
+        """Note each image that is in two splits, and return the validation samples that training does not see."""
+        placed = [(split, sample) for split in SPLITS for sample in splits[split]]
+        first: dict[tuple[Path, ...], int] = {}
+        links = [(first.setdefault(sample.images, index), index) for index, (_, sample) in enumerate(placed)]
+        links += (
+            find_copies([self._thumbnail(sample) for _, sample in placed]) if len(splits["train"]) < len(placed) else []
+        )
+        twice = {
+            second: earlier
+            for earlier, second in sorted(links, reverse=True)
+            if placed[earlier][0] != placed[second][0]
+        }
+        pairs = [(*placed[second], *placed[earlier]) for second, earlier in sorted(twice.items())]
+        notes = [
+            f"in two splits: {split} {one.name} shows the same as {other} {two.name}"
+            for split, one, other, two in pairs
+        ]
+        self._layout.notes += notes[:LISTED] + [f"and {len(notes) - LISTED} more in two splits"] * (len(notes) > LISTED)
+        seen = {sample for split, sample, _, _ in pairs if split == "val"}
+        if seen:
+            self._layout.notes.append(f"{len(seen)} validation images are also in train, and are not validated on")
+        return [sample for sample in splits["val"] if sample not in seen]
+
+    def _draw(self, samples: Sequence[Sample], splitting: Splitting) -> dict[Split, list[Sample]]:
+        copies = find_copies([self._thumbnail(sample) for sample in samples])
+        sources = group_sources([sample.name for sample in samples], copies)
+        large = any(self._area(sample) > WHOLE_PIXELS for sample in samples)
+        by_block = len(samples) == 1 or (large and len(set(sources)) == len(samples) < MIN_SCENES)
+        if by_block:
+            side = max(MIN_BLOCK, min(BLOCK, math.isqrt(sum(map(self._area, samples)) // MIN_BLOCKS)))
+            parts = [part for sample in samples for part in self._cut(sample, side)]
+            keyed = list(enumerate(parts))
+        else:
+            keyed = [(source, part) for source, one in zip(sources, samples, strict=True) for part in self._parts(one)]
+        sizes = Counter(key for key, _ in keyed)
+        with_objects = {key for key, part in keyed if self._count(self._as_given(part))[1:].any()}
+        chosen = assign(sizes, splitting, with_objects)
+        splits: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
+        for key, part in keyed:
+            splits[chosen[key]].append(part if chosen[key] == "train" else self._as_given(part))
+        unit = "spatial blocks" if by_block else "source images"
+        if splitting.val_share and not splits["val"]:
+            raise OrsiError(
+                f"{samples[0].images[0].parent}: {len(sizes)} {unit} are too few to draw a validation set from; "
+                "add images, or put some in a val folder"
+            )
+        for split in ("val", "test"):
+            if count := sum(other == split for other in chosen.values()):
+                self._layout.notes.append(
+                    f"{split} is {count} of {len(sizes)} {unit}, drawn with seed {splitting.seed}"
+                )
+        return splits
+
+    def _as_given(self, sample: Sample) -> Sample:
+        return unfilled(sample, self._layout)
+
+    def _parts(self, sample: Sample) -> list[Sample]:
+        return self._cut(sample, BLOCK) if self._area(sample) > WHOLE_PIXELS else [sample]
+
+    def _cut(self, sample: Sample, side: int) -> list[Sample]:
+        """A scene's blocks, less those in which nothing is labelled."""
+        grid = self._glances[sample.images[0]].grid
+        windows = blocks(grid.width, grid.height, side)
+        parts = [replace(sample, name=f"{sample.name}_{at.row_off}_{at.col_off}", window=at) for at in windows]
+        if sample.label is None:
+            return parts
+        for label in {sample.label, self._layout.originals.get(sample.label, sample.label)}:
+            with closing(LabelFile(label)) as file:
+                for part in parts:
+                    ids, counts = histogram(self._encoding.read(file, part.window))
+                    totals = np.bincount(ids, counts, 256)[: len(self._encoding.classes)]
+                    self._counts[replace(part, label=label)] = totals.astype(np.int64)
+        labelled = [part for part in parts if self._counts[part].any()]
+        if len(labelled) < len(parts):
+            self._layout.notes.append(
+                f"{len(parts) - len(labelled)} blocks of {sample.name} are unlabelled and left out"
+            )
+        return labelled
+
+    def _count(self, sample: Sample) -> np.ndarray:
+        if sample.label is None:
+            return np.zeros(len(self._encoding.classes), np.int64)
+        if sample not in self._counts:
+            self._counts[sample] = self._encoding.class_counts(self._censuses[sample.label])
+        return self._counts[sample]
+
+    def _area(self, sample: Sample) -> int:
+        return math.prod(self._glances[sample.images[0]].grid.shape)
+
+    def _thumbnail(self, sample: Sample) -> np.ndarray | None:
+        dates = [small for image in sample.images if (small := self._glances[image].thumbnail) is not None]
+        return np.stack(dates) if len(dates) == len(sample.images) else None

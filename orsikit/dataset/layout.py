@@ -1,0 +1,216 @@
+"""Find a data set's folders by their names, and pair their files into samples."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PureWindowsPath
+from typing import Literal
+
+from rasterio.windows import Window
+
+from orsikit.dataset.descriptions import FILE_NAME, Description, find_dataset
+from orsikit.errors import OrsiError, raise_all
+from orsikit.listing import is_image, list_files, list_images, name_key, pair_files, visible
+from orsikit.splits import SPLITS, Split
+
+MapTask = Literal["sod", "changedet"]
+Folders = dict[Split | None, dict[str, Path]]  # by split (None outside any) and role
+
+ORIGINAL_SUFFIX = "_original"  # of the folder beside a filled label folder that keeps the labels as they were
+MAX_DEPTH = 4
+SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(["train", "training", "训练集"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "验证集"], "val"),
+    **dict.fromkeys(["test", "testing", "测试集"], "test"),
+}
+ROLE_WORDS = {  # where a name has words of several roles, the first counts
+    "earlier label": "label1",
+    "label": "label labels label2 mask masks gt groundtruth truth annotation annotations ann out cm change 标签",
+    "before": "a before pre t1 time1 date1 im1 img1 image1 images1 前时相",
+    "after": "b after post t2 time2 date2 im2 img2 image2 images2 后时相",
+    "image": "image images img imgs rgb jpegimages 影像 图像",
+}
+IMAGE_ROLES = {"sod": ("image",), "changedet": ("before", "after")}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """An image or a pair, with its label.
+
+    Attributes:
+        name: Unique within a split.
+        images: One image, or the earlier and the later one.
+        label: None in a test set that is published without labels.
+        window: The part of the first image, and of the label, that this sample is; None for all of it.
+        earlier_label: The first date's label, where each date has one. `label` is then the second date's.
+    """
+
+    name: str
+    images: tuple[Path, ...]
+    label: Path | None
+    window: Window | None = None
+    earlier_label: Path | None = None
+
+    @property
+    def labels(self) -> list[Path]:
+        """Its label files."""
+        return [path for path in (self.label, self.earlier_label) if path is not None]
+
+
+@dataclass
+class Layout:
+    """What a folder holds, before any file is opened."""
+
+    samples: dict[Split, list[Sample]] = field(default_factory=lambda: {split: [] for split in SPLITS})
+    originals: dict[Path, Path] = field(default_factory=dict)  # a filled label's unfilled form
+    has_splits: bool = False
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def read_layout(root: Path, task: MapTask, description: Description) -> Layout:
+    """The samples under `root`, in the splits that its folders or its lists give. Without any, all are for training."""
+    layout = Layout()
+    folders = _folders(root, task, description, layout)
+    if description.images_from is not None:
+        source = root / description.images_from
+        if not source.is_dir():
+            raise OrsiError(f"{root / FILE_NAME}: the images were in {source}; set images_from to where they are now")
+        source, described = find_dataset(source, task)
+        while described.images_from is not None and source != root:  # labels that were filled again
+            source, described = find_dataset(source / described.images_from, task)
+        for split, roles in _folders(source, task, described, Layout()).items():
+            folders[split].update({role: roles[role] for role in IMAGE_ROLES[task] if role in roles})
+    if not any(set(IMAGE_ROLES[task]) <= set(roles) for roles in folders.values()):
+        expected = "images/ and masks/" if task == "sod" else "A/, B/ and label/"
+        raise OrsiError(
+            f"{root}: found no {task} data; expected folders such as {expected}, there or under train/ and val/. "
+            f"Name other folders in {FILE_NAME}, or cut scenes with python -m {task}.prepare"
+        )
+    if None in folders and "train" in folders:
+        layout.notes += [f"passed over {folder}, which is in no split" for folder in folders.pop(None).values()]
+    for split, roles in folders.items():
+        layout.samples[split or "train"] = _pair(root, split, roles, task, layout)
+    layout.has_splits = set(folders) != {None}
+    if not layout.has_splits:
+        _apply_lists([root, source] if description.images_from is not None else [root], layout)
+    return layout
+
+
+def _folders(root: Path, task: MapTask, description: Description, layout: Layout) -> Folders:
+    folders: Folders = defaultdict(dict)
+    if not (description.images or description.labels):
+        return _discover(root, task, layout)
+    if len(description.images) != len(IMAGE_ROLES[task]) or not description.labels:
+        raise OrsiError(
+            f"{root / FILE_NAME}: give both labels and images, the latter as [{', '.join(IMAGE_ROLES[task])}]"
+        )
+    for role, pattern in zip((*IMAGE_ROLES[task], "label"), (*description.images, description.labels), strict=True):
+        for word, split in SPLIT_WORDS.items() if "{split}" in pattern else [("", None)]:
+            if (folder := root / pattern.replace("{split}", word).replace("\\", "/")).is_dir():
+                folders[split][role] = folder
+    return folders
+
+
+def _discover(root: Path, task: MapTask, layout: Layout) -> Folders:
+    """Give each role the folder whose path has the fewest other words: `label` rather than `label_edge`."""
+    candidates: dict[tuple[Split | None, str], list[tuple[int, Path]]] = defaultdict(list)
+    with_images = [folder for folder in _image_folders(root, MAX_DEPTH) if not folder.name.endswith(ORIGINAL_SUFFIX)]
+    vocabulary = {role: words.split() for role, words in ROLE_WORDS.items()}
+    for folder in with_images:
+        parts = [re.findall(r"[^\W_]+", name_key(part)) for part in folder.relative_to(root).parts]
+        words = [word for part in parts for word in part]
+        split = next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
+        roles = (role for part in reversed(parts) for role, known in vocabulary.items() if set(part) & set(known))
+        role = next((role for role in roles if role in (*IMAGE_ROLES[task], "label", "earlier label")), None)
+        if role:
+            others = sum(word not in SPLIT_WORDS and word not in vocabulary[role] for word in words)
+            candidates[split, role].append((others, folder))
+    folders: Folders = defaultdict(dict)
+    for (split, role), found in candidates.items():
+        best = [folder for others, folder in found if others == min(found)[0]]
+        folders[split][role] = best[0]
+        if len(best) > 1:
+            layout.problems.append(
+                f"{' and '.join(map(str, best))} could each be the {role} folder; give one data set's folder, or "
+                f"name the folders in {FILE_NAME}"
+            )
+    raise_all(layout.problems)
+    used = {folder for roles in folders.values() for folder in roles.values()}
+    layout.notes += [f"passed over the images in {folder}" for folder in with_images if folder not in used]
+    return folders
+
+
+def _image_folders(folder: Path, depth: int) -> Iterator[Path]:
+    for child in visible(folder) if depth else ():
+        if child.is_dir():
+            if any(map(is_image, visible(child))):
+                yield child
+            yield from _image_folders(child, depth - 1)
+
+
+def _pair(root: Path, split: Split | None, folders: dict[str, Path], task: MapTask, layout: Layout) -> list[Sample]:
+    needed = [*IMAGE_ROLES[task], *(["label"] if split != "test" else [])]
+    roles = [role for role in (*IMAGE_ROLES[task], "label", "earlier label") if role in folders]
+    files = {role: list_images(folders[role]) for role in roles}
+    files = {role: found for role, found in files.items() if found}
+    if lacking := [role for role in needed if role not in files]:
+        beside = next(iter(folders.values()), root)
+        layout.problems.append(f"{beside}: no folder of {' or '.join(lacking)} files goes with it; add or name one")
+        return []
+    if "label" in files and (kept := folders["label"].with_name(folders["label"].name + ORIGINAL_SUFFIX)).is_dir():
+        files["original"] = list_images(kept)
+    rows, problems = pair_files(*files.values())
+    if all(len(found) == 1 and not found[0].stem.isdigit() for found in files.values()) and split is None:
+        row = tuple(found[0] for found in files.values())  # a single scene needs no matching names
+        rows, problems = {row[0].stem: row}, []
+    layout.problems += problems
+    samples = []
+    for name, row in rows.items():
+        by_role = dict(zip(files, row, strict=True))
+        images = tuple(by_role[role] for role in IMAGE_ROLES[task])
+        samples.append(Sample(name, images, by_role.get("label"), earlier_label=by_role.get("earlier label")))
+        if "original" in by_role:
+            layout.originals[by_role["label"]] = by_role["original"]
+    return samples
+
+
+def _apply_lists(roots: list[Path], layout: Layout) -> None:
+    """Follow `train.txt`, `val.txt` and `test.txt`, in the folder or in its `list`, which name a file on each line."""
+    places = [place for root in roots for place in (root, root / "list") if place.is_dir()]
+    lists = {
+        SPLIT_WORDS[name_key(path.stem)]: path
+        for place in reversed(places)
+        for path in list_files(place, {".txt"})
+        if name_key(path.stem) in SPLIT_WORDS
+    }
+    if not lists:
+        return
+    everything = layout.samples["train"]
+    by_name = {name_key(path.stem): sample for sample in everything for path in (*sample.images, *sample.labels)}
+    layout.samples, layout.has_splits = {split: [] for split in SPLITS}, True
+    for split, path in lists.items():
+        try:
+            lines = path.read_text(encoding="utf-8-sig").splitlines()
+        except UnicodeDecodeError:
+            raise OrsiError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        named = {}
+        for number, line in enumerate(lines, 1):
+            if entry := PureWindowsPath(line.strip().strip('"')).name:
+                if sample := by_name.get(name_key(entry)) or by_name.get(name_key(Path(entry).stem)):
+                    named[sample.name] = sample
+                else:
+                    layout.problems.append(f"{path}:{number}: no image named '{entry}'; add it, or remove the line")
+        layout.samples[split] = list(named.values())
+    listed = {sample.name for samples in layout.samples.values() for sample in samples}
+    unlisted = [sample for sample in everything if sample.name not in listed]
+    if "train" not in lists:
+        layout.samples["train"] = unlisted
+    elif unlisted:
+        layout.notes.append(f"{len(unlisted)} images are in no list and are left out, such as {unlisted[0].name}")
+
+
+def unfilled(sample: Sample, layout: Layout) -> Sample:
+    """The sample with the label that it had before `fill_labels`."""
+    return replace(sample, label=layout.originals[sample.label]) if sample.label in layout.originals else sample

@@ -1,0 +1,179 @@
+"""Open a data set: check every file, decide how its labels are read, and settle its splits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from orsikit.dataset.checks import Glance, glance, misfits
+from orsikit.dataset.descriptions import Description, find_dataset
+from orsikit.dataset.drawing import Pool
+from orsikit.dataset.layout import Layout, MapTask, Sample, read_layout
+from orsikit.errors import OrsiError, raise_all
+from orsikit.inspection import inspect_all
+from orsikit.masks import MaskOptions
+from orsikit.masks.decide import decide
+from orsikit.masks.encoding import Encoding, read_mask
+from orsikit.masks.stored import Census, take_census
+from orsikit.splits import SPLITS, Split, Splitting
+
+GSD_SAMPLES = 50  # images whose ground resolution is measured
+PLAIN_NAMES = {"sod": ("background", "object"), "changedet": ("unchanged", "changed")}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A checked data set. Its samples hold paths, so it can be sent to worker processes.
+
+    Attributes:
+        root: Its folder.
+        description: What `dataset.yaml`, or the package, says about it.
+        encoding: How its labels are read.
+        gsd: Finest and coarsest ground resolution in metres a pixel, where known.
+        has_splits: Whether its folders or lists named splits.
+        pixels: The labelled pixels of each class in each split.
+        notes: What was drawn, left out or found twice.
+    """
+
+    root: Path
+    description: Description
+    encoding: Encoding
+    gsd: tuple[float, float] | None
+    train: list[Sample]
+    val: list[Sample]
+    test: list[Sample]
+    has_splits: bool
+    pixels: dict[Split, list[int]]
+    notes: list[str]
+
+    @property
+    def name(self) -> str:
+        """Its folder's name."""
+        return self.root.resolve().name
+
+    @property
+    def title(self) -> str:
+        """The name to print."""
+        return self.description.title or self.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Names by id, background first."""
+        return self.encoding.classes
+
+    @property
+    def prepared(self) -> bool:
+        """Whether the images are tiles that are stretched and matched already."""
+        return self.description.prepared
+
+    @property
+    def bands(self) -> tuple[int, ...] | None:
+        """The bands to read in the images, where the description names them."""
+        return self.description.bands
+
+    @property
+    def band_order(self) -> tuple[int, ...] | None:
+        """The bands that a model trained on it should read in new scenes."""
+        return self.description.band_order if self.prepared else self.bands
+
+    def read_label(self, sample: Sample) -> np.ndarray:
+        """The sample's class ids, uint8 H x W with `IGNORE` where it is unlabelled."""
+        if sample.label is None:
+            raise OrsiError(f"{sample.images[0]} has no label; use a split that has labels")
+        ids = read_mask(sample.label, self.encoding, sample.window)
+        if sample.earlier_label is not None and len(self.classes) == 2:
+            return np.maximum(ids, read_mask(sample.earlier_label, self.encoding, sample.window))
+        return ids
+
+
+def open_dataset(
+    data: Path | str,
+    task: MapTask,
+    masks: MaskOptions = MaskOptions(),
+    *,
+    val_share: float | None = None,
+    test_share: float | None = None,
+    seed: int = 0,
+) -> Dataset:
+    """Open a folder, or a known data set by name. Every problem in it is reported in one error.
+
+    Args:
+        data: The folder, its description file, or a name from `datasets/`.
+        task: `sod` for images, `changedet` for pairs.
+        masks: What settles labels that can mean several things.
+        val_share: Drawn from the training data where there is no validation split. By default 0.2.
+        test_share: Drawn likewise where there is no labelled test split. By default none, unless described.
+        seed: Seed of the draw.
+    """
+    root, description = find_dataset(data, task)
+    if test_share is None:
+        test_share = description.test_share if val_share != 0 else 0
+    splitting = Splitting(description.val_share if val_share is None else val_share, test_share, seed)
+    layout = read_layout(root, task, description)
+    samples = [sample for split in SPLITS for sample in layout.samples[split]]
+    labels = [*(label for sample in samples for label in sample.labels), *layout.originals.values()]
+    images = list(dict.fromkeys(image for sample in samples for image in sample.images))
+    censuses, bad_labels = inspect_all(take_census, list(dict.fromkeys(labels)), "labels")
+    glances, bad_images = inspect_all(glance, images, "images")
+    problems = [*layout.problems, *bad_images, *bad_labels]
+    problems += [problem for sample in samples for problem in misfits(sample, glances, censuses)]
+    try:
+        encoding = _encoding(list(censuses.values()), _merged(masks, description), layout, task)
+    except OrsiError as error:
+        problems.append(str(error))
+    raise_all(problems)
+    if not layout.samples["train"]:
+        raise OrsiError(f"{root}: nothing to train on; add a train split, or give the folder above this one")
+    pool = Pool(layout, glances, censuses, encoding)
+    splits = pool.settle(splitting)
+    pixels = {split: pool.pixels(splits[split]) for split in SPLITS}
+    if not any(pixels["train"][1:]):
+        raise OrsiError(
+            f"{root}: the training labels have no foreground ({encoding}); check that they are the right files, or "
+            "name the foreground with --foreground or --mask-threshold"
+        )
+    return Dataset(
+        root=root,
+        description=description,
+        encoding=encoding,
+        gsd=description.gsd or _measured_gsd(splits["train"], glances),
+        train=splits["train"],
+        val=splits["val"],
+        test=splits["test"],
+        has_splits=layout.has_splits,
+        pixels=pixels,
+        notes=layout.notes,
+    )
+
+
+def _merged(flags: MaskOptions, description: Description) -> MaskOptions:
+    """The description's settings, under those that the user gave."""
+    given = {key: value for key, value in asdict(flags).items() if value not in (None, ())}
+    described = description.masks
+    if given.keys() & {"foreground", "class_values", "mask_threshold", "background"}:
+        described = MaskOptions(ignore_value=described.ignore_value, label_nodata=described.label_nodata)
+    elif description.classes and not described.class_names:
+        described = replace(described, class_names=description.classes)
+    return replace(described, **given)
+
+
+def _encoding(censuses: Sequence[Census], options: MaskOptions, layout: Layout, task: MapTask) -> Encoding:
+    binary = task == "sod"
+    if any(sample.earlier_label for sample in layout.samples["train"]):  # SECOND's form: land cover where it changed
+        binary = not (options.class_values or len(options.class_names) > 2)
+        shown = {Encoding(()).meant(value, census.form) for census in censuses for value in census.counts}
+        if options.background is None and 255 in shown and any(isinstance(value, tuple) for value in shown):
+            options = replace(options, background="white")
+        rule = "a pixel has changed where either has a class" if binary else "the classes are the second date's"
+        layout.notes.append(f"each date has a label: {rule}")
+    encoding = decide(censuses, options, binary=binary)
+    if len(encoding.classes) == 2 != len(options.class_names):
+        return replace(encoding, classes=PLAIN_NAMES[task])
+    return encoding
+
+
+def _measured_gsd(samples: Sequence[Sample], glances: Mapping[Path, Glance]) -> tuple[float, float] | None:
+    found = [glances[sample.images[0]].grid.gsd for sample in samples[:: len(samples) // GSD_SAMPLES + 1]]
+    steps = [round(step, 4) for gsd in found if gsd for step in gsd]
+    return (min(steps), max(steps)) if all(found) else None

@@ -1,0 +1,66 @@
+"""Look through thousands of users' files quickly, and collect what is wrong with them instead of stopping."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import rasterio
+import shapely
+from rasterio._err import CPLE_BaseError
+from tqdm import tqdm
+
+from orsikit.errors import OrsiError
+from orsikit.scene.grid import Grid
+
+Result = TypeVar("Result")
+
+WHOLE_PIXELS = 4096 * 4096  # larger images and labels are read in windows
+
+
+def inspect_all(
+    look: Callable[[Path], Result], paths: Sequence[Path], what: str
+) -> tuple[dict[Path, Result], list[str]]:
+    """`look(path)` for each file, in threads, and a line for each file that could not be read."""
+
+    def attempt(path: Path) -> Result | OrsiError:
+        try:
+            with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):  # listing a large folder costs more than a tile
+                return look(path)
+        except (OrsiError, OSError) as error:
+            return OrsiError(error)
+
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        progress = tqdm(pool.map(attempt, paths), f"Checking {what}", len(paths), leave=False, delay=1, disable=None)
+        results = dict(zip(paths, progress, strict=True))
+    return (
+        {path: result for path, result in results.items() if not isinstance(result, OrsiError)},
+        [str(result) for result in results.values() if isinstance(result, OrsiError)],
+    )
+
+
+def footprint(grid: Grid, on: Grid) -> shapely.Polygon:
+    """The ground that `grid` covers, in the pixels of `on`. Empty where `on`'s projection cannot hold it."""
+    outline = shapely.segmentize(shapely.box(0, 0, grid.width, grid.height), max(grid.shape) / 4)
+    try:
+        moved = shapely.transform(outline, lambda points: on.to_pixels(grid.to_map(points), grid.crs))
+    except (CPLE_BaseError, shapely.errors.GEOSException):
+        return shapely.Polygon()
+    return moved if moved.is_valid else shapely.Polygon()
+
+
+def overlaps(first: Grid, second: Grid) -> bool:
+    """Whether two georeferenced grids share at least a pixel's worth of ground."""
+    return first == second or shapely.clip_by_rect(footprint(second, first), 0, 0, first.width, first.height).area >= 1
+
+
+def same_pixels(first: Grid, second: Grid) -> bool:
+    """Whether two grids are one, to half a pixel. Where either is on no map, their sizes decide."""
+    if first.shape != second.shape or first == second or not (first.georeferenced and second.georeferenced):
+        return first.shape == second.shape
+    corners = np.array([[0.0, 0.0], [first.width, 0], [0, first.height]])
+    return (
+        overlaps(first, second) and np.abs(first.to_pixels(second.to_map(corners), second.crs) - corners).max() <= 0.5
+    )

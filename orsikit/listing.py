@@ -1,0 +1,119 @@
+"""List the images in a folder, and pair files across folders by name, never by order."""
+
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from orsikit.errors import OrsiError, raise_all
+
+log = logging.getLogger(__name__)
+
+IMAGE_SUFFIXES = frozenset(
+    {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".jp2", ".vrt", ".img", ".ntf"}
+)
+_COMPANIONS = re.compile(
+    r"^\.|^(thumbs\.db|desktop\.ini|__macosx)$|\.(aux\.xml|ovr|msk|hdr|prj|wld|tfw|jgw|pgw)$", re.I
+)
+_WORDS = re.compile(r"\d+|[^\W\d_]+|.", re.S)
+
+
+def visible(folder: Path) -> list[Path]:
+    """What `folder` holds, in name order, less hidden files and those that a system or a GIS leaves beside others."""
+    if not folder.is_dir():
+        raise OrsiError(f"{folder}: no such folder; check the path")
+    return [folder / name for name in sorted(path.name for path in folder.iterdir()) if not _COMPANIONS.search(name)]
+
+
+def is_image(path: Path) -> bool:
+    """Whether the name is that of a raster: a known suffix, or ENVI data with its header beside it."""
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return not path.is_dir()
+    envi = path.suffix.lower() in ("", ".dat", ".bsq", ".bil", ".bip", ".raw") and path.is_file()
+    return envi and (path.with_suffix(".hdr").exists() or path.with_name(f"{path.name}.hdr").exists())
+
+
+def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files directly in `folder` that have one of the lower-case `suffixes`, in any letter case."""
+    return [path for path in visible(folder) if path.suffix.lower() in suffixes and not path.is_dir()]
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The images directly in `folder`, in name order. Whatever else it holds is counted in the log."""
+    images: list[Path] = []
+    others: list[Path] = []
+    for path in visible(folder):
+        (images if is_image(path) else others).append(path)
+    if others:
+        log.info(f"{folder}: passed over {len(others)} files or folders that are no images, such as {others[0].name}")
+    return images
+
+
+def name_key(name: str) -> str:
+    """A name without its letter case and without the difference between macOS's and others' accented letters."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def pair_folders(*folders: Path) -> dict[str, tuple[Path, ...]]:
+    """An image from each folder, by the first one's stem. Every file without a partner is reported in one error."""
+    groups = [list_images(folder) for folder in folders]
+    raise_all(
+        [f"{folder}: no images; check the path" for folder, files in zip(folders, groups, strict=True) if not files]
+    )
+    pairs, problems = pair_files(*groups)
+    raise_all(problems)
+    return pairs
+
+
+def pair_files(*groups: Sequence[Path]) -> tuple[dict[str, tuple[Path, ...]], list[str]]:
+    """Pair lists of files by name: the complete rows by their first file's stem, and a line for each problem.
+
+    Suffix and letter case do not count. Nor does a start or an ending that all of one list's names share, where
+    dropping it pairs more files: `x_before_0001.png` goes with `x_mask_0001.tif`.
+    """
+    problems = []
+    tables: list[dict[str, Path]] = []
+    for files, keys in zip(groups, _best_keys(groups), strict=True):
+        tables.append({})
+        for path, key in zip(files, keys, strict=True):
+            if (first := tables[-1].setdefault(key, path)) != path:
+                problems.append(f"{path}: same name as {first.name}, so its partner is unclear; remove or rename one")
+    pairs = {}
+    for key in dict.fromkeys(key for table in tables for key in table):
+        row = tuple(table[key] for table in tables if key in table)
+        if len(row) == len(groups):
+            pairs[row[0].stem] = row
+        else:
+            lacking = [files for files, table in zip(groups, tables, strict=True) if key not in table]
+            places = " or ".join(str(files[0].parent) if files else "an empty folder" for files in lacking)
+            problems.append(f"{row[0]}: no file of that name in {places}; add it, or remove this one")
+    if unlike := next((row for row in pairs.values() if len({name_key(path.stem) for path in row}) > 1), None):
+        log.info(f"Paired by the part of the name that varies: {' with '.join(path.name for path in unlike)}")
+    return pairs, problems
+
+
+def _best_keys(groups: Sequence[Sequence[Path]]) -> list[list[str]]:
+    """For each list the form of its names that pairs most files; among equals, the least trimmed."""
+    names = [[name_key(path.stem) for path in files] for files in groups]
+    if all(set(other) == set(names[0]) for other in names):
+        return names
+    first, *others = map(_trimmings, names)
+    choices = []
+    for keys in first:
+        shared = set(keys).intersection
+        choice = [keys, *(max(forms, key=lambda form, shared=shared: len(shared(form))) for forms in others)]  # type: ignore[misc]
+        choices.append((sum(len(shared(form)) for form in choice[1:]), choice))
+    return max(choices, key=lambda scored: scored[0])[1]
+
+
+def _trimmings(names: list[str]) -> list[list[str]]:
+    """The names with none, some or all of their shared first and last words dropped. A number is never cut."""
+    words = [_WORDS.findall(name) for name in names]
+    start = len(os.path.commonprefix(words))  # noqa: RUF071 (of words, not of paths)
+    end = len(os.path.commonprefix([name[::-1] for name in words]))
+    if len(set(names)) == 1 and (numbers := [place for place, word in enumerate(words[0]) if word.isdigit()]):
+        start, end = numbers[-1], end - numbers[-1] - 1  # a lone name shares all with itself: keep its number
+    cuts = sorted(((head, tail) for head in range(start + 1) for tail in range(end + 1)), key=sum)
+    return [["".join(name[head : len(name) - tail]) for name in words] for head, tail in cuts]

@@ -1,0 +1,164 @@
+"""A label file's pixels as they are stored, and a census of its values."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ImageOps, PngImagePlugin
+from rasterio.windows import Window
+
+from orsikit.errors import OrsiError
+from orsikit.inspection import WHOLE_PIXELS
+from orsikit.scene.grid import Grid
+from orsikit.scene.storage import Storage, open_storage
+from orsikit.tiling import chunks
+
+Colour = tuple[int, int, int]
+Value = float | Colour  # a grey colour is always given as its number
+
+MAX_VALUES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Part of a label file.
+
+    Attributes:
+        pixels: H x W numbers or palette indices, or colours packed into a number each.
+        packed: Whether they are colours. Grey ones are given as numbers wherever all are grey.
+        transparent: Pixels that alpha hides, where there are any.
+        missing: Pixels that a mask band or NaN excludes, where there are any.
+    """
+
+    pixels: np.ndarray
+    packed: bool
+    transparent: np.ndarray | None
+    missing: np.ndarray | None
+
+    def values(self, numbers: np.ndarray) -> list[Value]:
+        """The values that some numbers from `pixels` stand for."""
+        if not self.packed:
+            return numbers.tolist()
+        return [as_value((number & 255, number >> 8 & 255, number >> 16)) for number in numbers.tolist()]
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a file says about its stored values: the value that each palette index shows, its nodata tag, its depth."""
+
+    palette: tuple[Value, ...]
+    nodata: float | None
+    sixteen_bit: bool
+
+
+@dataclass
+class Census:
+    """What one label file holds.
+
+    Attributes:
+        counts: Pixels of each value or palette index, less transparent and missing ones.
+        solid: How many of those have eight equal neighbours. Classes fill areas; blurred edges and noise do not.
+    """
+
+    path: Path
+    grid: Grid
+    lossy: bool
+    form: Form
+    counts: Counter[Value] = field(default_factory=Counter)
+    solid: Counter[Value] = field(default_factory=Counter)
+    transparent: bool = False
+
+
+class LabelFile:
+    """An open label image. EXIF rotation is applied, as it is to imagery."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._storage = storage = _keeping_indices(open_storage(path), path)
+        self.grid = storage.grid
+        colours = () if storage.palette is None else storage.palette[:, :3].tolist()
+        self.form = Form(
+            tuple(as_value(tuple(colour)) for colour in colours), storage.nodata, storage.dtype == np.uint16
+        )
+
+    def read(self, window: Window) -> Stored:
+        """A window as it looks on black, so that white shapes on a transparent layer are a mask like any other."""
+        storage = self._storage
+        bands = storage.read(range(1, len(storage.colours) + 1), window)
+        transparent = None
+        if storage.colours[-1] == "alpha" or (bands.shape[2] == 4 and bands.dtype == np.uint8):
+            bands, alpha = bands[..., :-1], bands[..., -1:]
+            if alpha.min() < 255:
+                transparent = alpha[..., 0] == 0
+                bands = (bands * (np.minimum(alpha, 255) / np.float32(255))).round().astype(bands.dtype)
+        observed = storage.read_mask(window)
+        missing = None if observed is None else ~observed
+        if bands.dtype.kind == "f" and (undefined := ~np.isfinite(bands).all(axis=2)).any():
+            bands[undefined] = 0
+            missing = undefined if missing is None else missing | undefined
+        if all(np.array_equal(bands[..., 0], bands[..., band]) for band in range(1, bands.shape[2])):
+            return Stored(np.ascontiguousarray(bands[..., 0]), False, transparent, missing)
+        if bands.shape[2] != 3 or bands.dtype != np.uint8:
+            raise OrsiError(f"{self.path}: {bands.shape[2]} {bands.dtype} bands; save labels as one band or 8-bit RGB")
+        packed = cv2.cvtColor(np.ascontiguousarray(bands), cv2.COLOR_RGB2RGBA).view("<i4")[..., 0] & 0xFFFFFF
+        return Stored(packed, True, transparent, missing)
+
+    def close(self) -> None:
+        """Let go of the file."""
+        self._storage.close()
+
+
+def take_census(path: Path) -> Census:
+    """Count a label file's values, in strips where it is large."""
+    with closing(LabelFile(path)) as file:
+        census = Census(path, file.grid, path.suffix.lower() in (".jpg", ".jpeg"), file.form)
+        for window in chunks(file.grid.window, file.grid.width, max(1, WHOLE_PIXELS // file.grid.width)):
+            _count(file.read(window), census)
+    return census
+
+
+def as_value(colour: Colour) -> Value:
+    """A grey colour as its number, any other as it is."""
+    return colour[0] if colour[0] == colour[1] == colour[2] else colour
+
+
+def histogram(numbers: np.ndarray, where: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The different numbers, in order, and how often each occurs where the uint8 mask `where` is set."""
+    if numbers.dtype not in (np.uint8, np.uint16):
+        return np.unique(numbers if where is None else numbers[where > 0], return_counts=True)
+    bins = 256**numbers.itemsize
+    counts = cv2.calcHist([numbers], [0], where, [bins], [0, bins]).ravel().astype(np.int64)
+    return np.flatnonzero(counts), counts[counts > 0]
+
+
+def _keeping_indices(storage: Storage, path: Path) -> Storage:
+    """The image reader expands a plain PNG's palette, but in a label the indices may be the classes."""
+    if storage.palette is not None or path.suffix.lower() != ".png" or len(storage.colours) < 3:
+        return storage
+    with path.open("rb") as file:
+        if file.read(26)[12::13] != b"I\x03":  # the header chunk's colour type
+            return storage
+    with PngImagePlugin.PngImageFile(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        indexed = open_storage(np.asarray(image))
+        indexed.palette = np.resize(np.array(image.getpalette(), np.uint8), (256, 3))
+    return indexed
+
+
+def _count(stored: Stored, census: Census) -> None:
+    numbers = stored.pixels
+    counted = np.full(numbers.shape, 255, np.uint8)
+    for hidden in (stored.transparent, stored.missing):
+        if hidden is not None:
+            counted[hidden] = 0
+    census.transparent |= stored.transparent is not None and bool(stored.transparent.any())
+    comparable = numbers if numbers.dtype in (np.uint8, np.uint16) else numbers.astype(np.float32)
+    flat = cv2.erode(comparable, np.ones((3, 3))) == cv2.dilate(comparable, np.ones((3, 3)))
+    for total, where in ((census.counts, counted), (census.solid, counted & flat)):
+        present, counts = histogram(numbers, where)
+        if max(len(present), len(total)) > MAX_VALUES:
+            raise OrsiError(f"{census.path}: over {MAX_VALUES:,} different values, so it is no label; check the path")
+        total.update(dict(zip(stored.values(present), counts.tolist(), strict=True)))
