@@ -1,0 +1,118 @@
+"""Tell which files in a folder are labels, in which format, and read them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from orsikit.errors import OrsiError
+from yolo_ext.labels.coco import read_coco
+from yolo_ext.labels.options import Format, LabelOptions
+from yolo_ext.labels.pairing import SPLIT_LIST
+from yolo_ext.labels.records import Findings, Labels
+from yolo_ext.labels.text import read_dota, read_nwpu, read_yolo
+from yolo_ext.labels.voc import read_voc
+
+VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml")
+NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
+NO_LABELS = re.compile(r"(readme|licen[cs]e|notes?\.|requirements)", re.IGNORECASE)
+READERS = {"nwpu": read_nwpu, "dota": read_dota, "yolo": read_yolo, "voc": read_voc}
+
+
+def label_files(place: Path, files: Sequence[Path], wanted: Format | None) -> tuple[Format, list[Path]]:
+    """The one format that `files` hold, or the `wanted` one, and its files."""
+    texts = [
+        path
+        for path in files
+        if path.suffix.lower() == ".txt"
+        and not (path.name.lower() in NAME_LISTS or SPLIT_LIST.fullmatch(path.name) or NO_LABELS.match(path.name))
+    ]
+    found: dict[Format, list[Path]] = defaultdict(list)
+    for path in files:
+        if kind := _format_of(path):
+            found[kind].append(path)
+    if texts:
+        found[wanted if wanted in ("nwpu", "dota", "yolo") else _text_format(texts)] = texts  # type: ignore[index]
+    if wanted is None and len(found) > 1:
+        kinds = " and ".join(f"{kind} ({paths[0].name})" for kind, paths in found.items())
+        raise OrsiError(f"{place} holds labels as {kinds}; choose with --format")
+    if not (kind := wanted or next(iter(found), None)) or not found[kind]:
+        raise OrsiError(f"{place}: no {wanted or 'box'} labels found; name their file or folder with --labels")
+    return kind, found[kind]
+
+
+def yolo_names(folders: Sequence[Path], findings: Findings, encoding: str | None) -> list[str]:
+    """The class names in the first `data.yaml` or `classes.txt` of the folders; none where there is no such file."""
+    for folder in folders:
+        for path in [*sorted(folder.glob("*.y*ml")), *(folder / name for name in NAME_LISTS)]:
+            if not path.is_file() or not (text := findings.text_of(path, encoding)):
+                continue
+            if path.name in NAME_LISTS:
+                return [line.strip() for line in text.split("\n") if line.strip()]
+            try:
+                content = yaml.load(text, yaml.BaseLoader)  # names such as 'no' and '010' stay text
+            except yaml.YAMLError as error:
+                raise OrsiError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+            names = content.get("names") if isinstance(content, dict) else None
+            if isinstance(names, dict):
+                names = [names.get(str(index)) for index in range(len(names))]
+            if names is not None:
+                if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+                    raise OrsiError(f"{path}: 'names' should list one name for each class from 0 on")
+                return names
+    return []
+
+
+def read_files(
+    kind: Format,
+    files: Sequence[Path],
+    classes: Sequence[str],
+    options: LabelOptions,
+    findings: Findings,
+    oriented: bool,
+) -> tuple[list[Labels], list[str]]:
+    """Each image's labels, and the classes that the files declare. Vector files stay unread: they need the image."""
+    labels: list[Labels] = []
+    declared: list[str] = []
+    for path in files:
+        text = None if kind == "vector" else findings.text_of(path, options.encoding)
+        if kind != "coco":
+            unread = Labels(path, path.stem)  # still pairs with its image
+            labels.append(unread if text is None else READERS[kind](path, text, classes, findings))
+        elif text is not None:
+            images, names = read_coco(path, text, classes, findings, oriented=oriented)
+            labels += images
+            declared += names
+    return labels, list(dict.fromkeys(declared))
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)
+
+
+def _format_of(path: Path) -> Format | None:
+    suffix = path.suffix.lower()
+    if suffix == ".json":
+        if b'"Feature' in (head := _head(path)):
+            return "vector"
+        return "coco" if re.search(rb'"(images|annotations|categories|licenses)"', head) else None
+    return (
+        "vector" if suffix in VECTOR_SUFFIXES else "voc" if suffix == ".xml" and b"<annotation" in _head(path) else None
+    )
+
+
+def _text_format(texts: Sequence[Path]) -> Format:
+    """The format that most of the first files' first lines look like, so that one bad line decides nothing."""
+    votes: list[Format] = []
+    for path in texts[:: max(len(texts) // 50, 1)]:
+        fields = _head(path).strip().partition(b"\n")[0].split()
+        if fields and b"(" in fields[0]:
+            votes.append("nwpu")
+        elif path.parent.name.lower().startswith("labeltxt") or any(re.search(rb"[^-+.\deE]", f) for f in fields[1:]):
+            votes.append("dota")
+        elif fields:
+            votes.append("dota" if b":" in fields[0] else "yolo")
+    return max(votes, key=votes.count, default="yolo")

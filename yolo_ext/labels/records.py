@@ -1,0 +1,80 @@
+"""What every label format is read into."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import shapely
+
+from yolo_ext.boxes import Boxes
+
+MAX_FILE_BYTES = 1 << 30
+MAX_COORDINATE = 1e7  # pixels
+
+
+@dataclass
+class Labels:
+    """One image's labels.
+
+    Attributes:
+        file: Where they were read.
+        name: The image's name, without a suffix, as the labels give it.
+        boxes: In pixels, or in shares of the image's sides where `relative` is set.
+        size: The image's width and height, where the labels state them.
+        gsd: Metres a pixel, where the labels state it.
+        image: The image's file, once found.
+        split: train, val or test, where the layout says.
+        area: The part of the image that was labelled, in pixels, where that is not all of it.
+    """
+
+    file: Path
+    name: str
+    boxes: Boxes = field(default_factory=lambda: Boxes.join([]))
+    relative: bool = False
+    size: tuple[float, float] | None = None
+    gsd: float | None = None
+    image: Path | None = None
+    split: str | None = None
+    area: shapely.Geometry | None = None
+
+
+@dataclass
+class Findings:
+    """Gathers every problem, so that all are reported at once, and counts whatever is changed or left out."""
+
+    problems: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def count(self, what: str, number: float = 1) -> None:
+        if number:
+            self.counts[what] += int(number)
+
+    def text_of(self, path: Path, encoding: str | None = None) -> str | None:
+        """The file's text, or None after noting why it has none."""
+        if path.stat().st_size > MAX_FILE_BYTES:
+            self.problems.append(f"{path}: over the limit of 1 GiB for a label file; split it")
+            return None
+        try:
+            return path.read_text(encoding=encoding or "utf-8-sig")
+        except (UnicodeError, LookupError):
+            self.problems.append(f"{path}: not {encoding or 'UTF-8'} text; save it as UTF-8, or give its --encoding")
+            return None
+
+
+def number(value: object) -> float:
+    """A coordinate, size or score. Raises ValueError with words for the user."""
+    try:
+        result = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not abs(result) <= MAX_COORDINATE:
+        raise ValueError(f"{str(value)[:40]!r} is not a number in range")
+    return result
+
+
+def ordered(left: float, top: float, right: float, bottom: float) -> list[float]:
+    """The eight corner coordinates of a horizontal box. Raises ValueError where it ends before it starts."""
+    if right < left or bottom < top:
+        raise ValueError("the box has a negative width or height")
+    return [left, top, right, top, right, bottom, left, bottom]

@@ -1,0 +1,98 @@
+"""The formats with one box a line: NWPU VHR-10, DOTA and YOLO."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import shapely
+
+from yolo_ext.boxes import Boxes, corners_around
+from yolo_ext.labels.records import Findings, Labels, number, ordered
+
+Row = tuple[list[float], str, float, bool]  # corners, class, score, difficult
+NWPU_LINE = re.compile(r"\(([^(),]+),([^(),]+)\)\s*,\s*\(([^(),]+),([^(),]+)\)\s*,\s*(\S+)")
+DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:\s*(.*)", re.IGNORECASE)
+
+
+def read_nwpu(path: Path, text: str, classes: Sequence[str], findings: Findings) -> Labels:
+    """Lines of `(left,top),(right,bottom),class`, with classes counted from 1."""
+
+    def parse(line: str) -> Row:
+        if not (match := NWPU_LINE.fullmatch(line)):
+            raise ValueError("expected (x1,y1),(x2,y2),class")
+        return ordered(*map(number, match.groups()[:4])), _class_name(match[5], classes, first=1), 1, False
+
+    return Labels(path, path.stem, _read_lines(path, text, parse, findings))
+
+
+def read_dota(path: Path, text: str, classes: Sequence[str], findings: Findings) -> Labels:
+    """Header lines, then lines of four corners, a class name and an optional `difficult` flag."""
+    gsd = None
+
+    def parse(line: str) -> Row | None:
+        nonlocal gsd
+        if header := DOTA_HEADER.fullmatch(line):
+            if header[1].lower() == "gsd" and header[2].lower() not in ("", "null", "none", "nan"):
+                gsd = max(number(header[2]), 0) or None
+            return None
+        fields = line.split()
+        if len(fields) not in (9, 10) or fields[9:] not in ([], ["0"], ["1"], ["2"]):
+            raise ValueError("expected x1 y1 x2 y2 x3 y3 x4 y4 class difficult, with difficult 0, 1 or 2")
+        return list(map(number, fields[:8])), known_class(fields[8], classes), 1, fields[9:] in (["1"], ["2"])
+
+    boxes = _read_lines(path, text, parse, findings)
+    return Labels(path, path.stem, boxes, gsd=gsd)
+
+
+def read_yolo(path: Path, text: str, classes: Sequence[str], findings: Findings) -> Labels:
+    """Lines of a class from 0, then centre and size, four corners or an outline, then an optional score."""
+
+    def parse(line: str) -> Row:
+        name, *fields = line.split()
+        values = list(map(number, fields))
+        score = values.pop() if len(values) % 2 else 1
+        if len(values) < 4:
+            raise ValueError("expected class x y width height, or class and corners")
+        if not all(-1 <= value <= 2 for value in (*values, score)):
+            raise ValueError("YOLO coordinates are shares of the image, 0 to 1; divide by its width and height")
+        if len(values) == 4:
+            x, y, width, height = values
+            values = ordered(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+        elif len(values) != 8:
+            outline = shapely.multipoints(list(zip(values[::2], values[1::2], strict=True)))
+            values = corners_around([outline], oriented=False).ravel().tolist()
+        return values, _class_name(name, classes, first=0), score, False
+
+    return Labels(path, path.stem, _read_lines(path, text, parse, findings), relative=True)
+
+
+def known_class(name: str, classes: Sequence[str]) -> str:
+    """`name`, which must be among `classes` where there are any."""
+    if not name.strip() or not name.isprintable():
+        raise ValueError(f"{name[:40]!r} is no class name")
+    if classes and name not in classes:
+        raise ValueError(f"unknown class {name[:40]!r}; the classes are {', '.join(classes)}")
+    return name
+
+
+def boxes_of(rows: Sequence[Row]) -> Boxes:
+    return Boxes.of(*zip(*rows, strict=True)) if rows else Boxes.join([])
+
+
+def _class_name(text: str, classes: Sequence[str], first: int) -> str:
+    index = number(text) - first
+    if not index.is_integer() or index < 0 or (classes and index >= len(classes)):
+        last = f" to {first + len(classes) - 1}" if classes else ""
+        raise ValueError(f"unknown class {text[:40]}; classes are whole numbers from {first}{last}")
+    return classes[int(index)] if classes else str(int(index))
+
+
+def _read_lines(path: Path, text: str, parse: Callable[[str], Row | None], findings: Findings) -> Boxes:
+    rows = []
+    for line_number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip() and (row := parse(line.strip())):
+                rows.append(row)
+        except ValueError as error:
+            findings.problems.append(f"{path}:{line_number}: {error}")
+    return boxes_of(rows)

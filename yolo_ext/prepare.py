@@ -1,0 +1,75 @@
+"""Turn labelled imagery into a training set for the detector."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orsikit.cli import run
+from orsikit.errors import OrsiError, raise_all
+from orsikit.files import guard_output
+from orsikit.scene import Reading
+from orsikit.splits import Splitting
+from yolo_ext.labels.options import LabelOptions
+
+if TYPE_CHECKING:
+    from yolo_ext.preparing.write import Prepared
+
+log = logging.getLogger(__name__)
+
+TILE = 640  # Ultralytics' default image size, so that training sees the pixels at the scale that prediction does
+
+
+def prepare(
+    source: Path | str,
+    *,
+    out: Path | str,
+    labels: Path | str | None = None,
+    oriented: bool = False,
+    tile: int | None = None,
+    overlap: int | None = None,
+    overwrite: bool = False,
+    label_options: LabelOptions = LabelOptions(),
+    splitting: Splitting = Splitting(),
+    reading: Reading = Reading(),
+) -> "Prepared":
+    """Check labelled imagery, split it and write copies of it, in tiles, with a data.yaml for `yolo train`.
+
+    Reads NWPU VHR-10, DOTA, COCO JSON, Pascal VOC, YOLO text, vector files and label rasters.
+
+    Args:
+        source: A data set's folder or name, a folder of scenes, or one scene.
+        out: The folder to write.
+        labels: The label file or folder, where it is not in the source's folder.
+        oriented: Write rotated boxes, for the -obb models.
+        tile: Side of a tile in pixels; 0 keeps images whole. By default 640, and 0 for NWPU VHR-10.
+        overlap: Pixels that neighbouring tiles share. By default a fifth of the tile.
+        overwrite: Replace an earlier training set in the output folder.
+    """
+    from yolo_ext.labels.collect import collect
+    from yolo_ext.labels.records import Findings
+    from yolo_ext.preparing.check import check
+    from yolo_ext.preparing.cut import Cutting
+    from yolo_ext.preparing.split import split
+    from yolo_ext.preparing.survey import survey
+    from yolo_ext.preparing.write import write_set
+
+    source, out, place, findings = Path(source), Path(out), Path(labels) if labels else None, Findings()
+    if any(folder.is_dir() and out.resolve().is_relative_to(folder.resolve()) for folder in (source, place or source)):
+        raise OrsiError(f"{out} lies in the source's folder, which is never written to; choose an --out outside it")
+    guard_output(out, inputs=[source, place or source, *reading.files], overwrite=overwrite)
+    found = collect(source, place, label_options, findings, oriented=oriented)
+    guard_output(out, inputs=[entry.image for entry in found.labels if entry.image], overwrite=overwrite)
+    parts = check(found, label_options, reading, findings)
+    raise_all(findings.problems)
+    parts = split(parts, splitting, findings)
+    log.info("%s: %s labels\n\n%s\n", found.root, found.format, survey(parts, found.classes))
+    if not any(len(part.own_boxes) for part in parts if part.split == "train"):
+        raise OrsiError(f"{source}: no training image has a labelled object; check the labels, --area and the splits")
+    if tile is None:
+        tile = 0 if found.format == "nwpu" else TILE  # NWPU's figures are published for whole images
+    cutting = Cutting(tile, tile // 5 if overlap is None else overlap, oriented, reading)
+    return write_set(out, found, parts, cutting, findings)
+
+
+if __name__ == "__main__":
+    run(prepare)

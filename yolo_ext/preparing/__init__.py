@@ -1,0 +1,1 @@
+"""From labelled scenes to a training set: checking, splitting, cutting and the survey."""

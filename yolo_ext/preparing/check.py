@@ -1,0 +1,109 @@
+"""Open every image and hold its labels against it, before anything is written."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import shapely
+from rasterio.windows import Window
+from tqdm import tqdm
+
+from orsikit.errors import OrsiError
+from orsikit.listing import name_key
+from orsikit.scene import Grid, Reading, open_scene
+from orsikit.tiling import chunks
+from orsikit.vectors import read_vectors
+from yolo_ext.boxes import Boxes
+from yolo_ext.labels.collect import LabelSet
+from yolo_ext.labels.options import LabelOptions
+from yolo_ext.labels.records import Findings, Labels
+
+
+@dataclass(frozen=True)
+class Part:
+    """A readable image, or a block of one, that goes into one split.
+
+    Attributes:
+        name: Unique among the images.
+        window: The part of `grid` that is meant.
+        boxes: All of the image's boxes, in `grid`'s pixels.
+        area: Where it counts as labelled; None for everywhere.
+        digest: Of the image's pixels.
+    """
+
+    name: str
+    image: Path
+    grid: Grid
+    window: Window
+    boxes: Boxes
+    split: str | None
+    area: shapely.Geometry | None
+    gsd: float | None
+    digest: str
+
+    @cached_property
+    def labelled(self) -> shapely.Geometry:
+        return outline(self.window) if self.area is None else outline(self.window) & self.area
+
+    @cached_property
+    def own_boxes(self) -> Boxes:
+        """Those whose centre is in this part's labelled area."""
+        centres = self.boxes.corners.mean(1).clip(0, (self.grid.width, self.grid.height))
+        return self.boxes[shapely.intersects_xy(self.labelled, *centres.T)]
+
+
+def outline(window: Window) -> shapely.Polygon:
+    return shapely.box(window.col_off, window.row_off, window.col_off + window.width, window.row_off + window.height)
+
+
+def check(found: LabelSet, options: LabelOptions, reading: Reading, findings: Findings) -> list[Part]:
+    """Each image as one part. What is wrong with an image or its labels goes into `findings`."""
+    stems = [name_key(entry.image.stem) for entry in found.labels if entry.image]
+    unique = len(set(stems)) == len(stems)
+    parts, owners = [], {}  # type: ignore[var-annotated]
+    for entry in tqdm(found.labels, "checking", unit="image", disable=None):
+        if entry.image is None:
+            findings.problems.append(f"{entry.file}: no image named '{entry.name}' in {found.root}; add or remove it")
+            continue
+        name = entry.image.stem if unique else "_".join(entry.image.relative_to(found.root).with_suffix("").parts)
+        if (first := owners.setdefault(name_key(name), entry.image)) != entry.image:
+            findings.problems.append(f"{entry.image}: has the same name as {first}; rename one")
+        try:
+            parts.append(_checked(entry, entry.image, name, options, reading, findings))
+        except OrsiError as error:
+            findings.problems.append(str(error))
+    return parts
+
+
+def _checked(
+    entry: Labels, image: Path, name: str, options: LabelOptions, reading: Reading, findings: Findings
+) -> Part:
+    with open_scene(image, reading) as scene:
+        if len(scene.raster.bands) != 3:
+            raise OrsiError("the detector takes three bands; choose them with --bands")
+        grid, size, digest = scene.grid, (scene.extent.width, scene.extent.height), hashlib.sha1()
+        for window in chunks(grid.window, 8192, 1024):  # reading all of it finds a truncated file
+            digest.update(np.ascontiguousarray(scene.read_on(grid.crop(window))[0]).data)
+    if entry.size not in (None, size):
+        stated = "{:g} x {:g}".format(*entry.size or ())
+        raise OrsiError(f"{entry.file}: labels an image of {stated} pixels, but {image} has {size[0]} x {size[1]}")
+    boxes = entry.boxes.moved(scale=size) if entry.relative else entry.boxes
+    inside = shapely.intersects(boxes.polygons, shapely.box(0, 0, *size))
+    if len(boxes) and not inside.any():
+        raise OrsiError(f"{entry.file}: all its boxes lie outside the {size[0]} x {size[1]} pixels of {image}")
+    flat = inside & (boxes.areas == 0)
+    findings.count("boxes outside their image, left out", (~inside).sum())
+    findings.count("boxes without an area, left out", flat.sum())
+    boxes = boxes[inside & ~flat]
+    rows = np.column_stack([boxes.corners.reshape(-1, 8), np.unique(boxes.classes, return_inverse=True)[1]])
+    first = np.sort(np.unique(rows, axis=0, return_index=True)[1])
+    findings.count("boxes listed twice, kept once", len(boxes) - len(first))
+    boxes = boxes[first].moved(offset=(scene.extent.col_off, scene.extent.row_off))
+    area = entry.area
+    if options.area:
+        drawn = read_vectors(Path(options.area), grid, crs=options.crs, encoding=options.encoding)
+        area = shapely.union_all(drawn.require_polygons(Path(options.area)).geometries)
+    gsd = min(grid.gsd) if grid.gsd else entry.gsd
+    return Part(name, image, grid, grid.window, boxes, entry.split, area, gsd, digest.hexdigest())

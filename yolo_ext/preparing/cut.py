@@ -1,0 +1,116 @@
+"""Write parts as the images and label files that Ultralytics trains on."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+from PIL import ExifTags, Image
+from rasterio.windows import Window
+
+from orsikit.scene import Reading, Scene, open_scene
+from orsikit.scene.regions import Polygons
+from orsikit.scene.resample import fill_gaps
+from orsikit.tiling import shared, tiles
+from yolo_ext.boxes import Boxes
+from yolo_ext.labels.records import Findings
+from yolo_ext.preparing.check import Part, outline
+
+MIN_VISIBLE = 0.3  # share of a box that a tile must show to carry its label
+WHOLE = 0.9
+CONTEXT = 1.25  # side of a large object's own tile, in sides of the object
+
+
+@dataclass(frozen=True)
+class Cutting:
+    """How to cut. A `tile` of 0 keeps each part whole."""
+
+    tile: int
+    overlap: int
+    oriented: bool
+    reading: Reading
+
+
+def cut(
+    parts: Sequence[Part], folder: Path, classes: Sequence[str], cutting: Cutting, findings: Findings
+) -> Iterator[tuple[str, Window, int]]:
+    """Write the parts of one image into `folder`, and yield each tile's split, window and number of boxes."""
+    boxes = parts[0].boxes
+    polygons, areas = boxes.polygons, boxes.areas
+    tree, best = shapely.STRtree(polygons), np.zeros(len(boxes))
+    with open_scene(parts[0].image, cutting.reading) as scene:
+        for part in parts:
+            for window in _windows(part, cutting, best):
+                view = outline(window) & part.labelled
+                if (pixels := _read(scene, part, window) if view.area else None) is None:
+                    findings.count("tiles outside the labelled area or the imagery, left out")
+                    continue
+                near = np.sort(tree.query(view, "intersects"))
+                shares = shapely.area(shapely.intersection(polygons[near], view)) / areas[near]
+                enough = (shares >= MIN_VISIBLE) | (shares * areas[near] > MIN_VISIBLE * view.area)
+                if window == part.grid.window and part.area is None:
+                    enough = shares > 0
+                findings.count("slivers of boxes at a tile's edge, not labelled in that tile", (~enough).sum())
+                best[near[enough]] = np.maximum(best[near[enough]], shares[enough])
+                shown = boxes[near[enough]].moved(offset=(-window.col_off, -window.row_off))
+                size = np.array([window.width, window.height])
+                shown = shown.clipped((0, 0, *size), oriented=cutting.oriented).moved(scale=1 / size)
+                _write(folder, part, window, pixels, yolo_text(shown, classes, cutting.oriented))
+                yield str(part.split), window, len(shown)
+    findings.count("boxes that no tile shows enough of, left out", (best == 0).sum())
+    findings.count("boxes that are cut in every tile", ((best > 0) & (best < WHOLE)).sum())
+
+
+def _windows(part: Part, cutting: Cutting, best: np.ndarray) -> Iterator[Window]:
+    """The part's tiles, then one around each object that was whole in none of them, as `best` tells by then."""
+    area = part.window
+    if not cutting.tile:
+        yield area
+        return
+    for window in tiles(area.width, area.height, cutting.tile, cutting.overlap):
+        yield Window(area.col_off + window.col_off, area.row_off + window.row_off, window.width, window.height)
+    inside = shapely.contains(part.labelled, part.boxes.polygons)
+    for index in np.flatnonzero(inside & (best < WHOLE)):
+        if best[index] < WHOLE:
+            low, high = part.boxes[index : index + 1].bounds.reshape(2, 2)
+            side = max(cutting.tile, int(CONTEXT * (high - low).max()))
+            yield shared(Window(*((low + high - side) // 2).astype(int).tolist(), side, side), area) or area
+
+
+def _read(scene: Scene, part: Part, window: Window) -> np.ndarray | Path | None:
+    """The window's pixels with unlabelled land blurred away, or the file where a copy of it shows the same."""
+    pixels, valid = scene.read(window)
+    if part.area is not None:
+        valid = valid & Polygons(np.array([part.area]), part.grid).covers(part.grid.crop(window))
+    if not valid.all():
+        return fill_gaps(pixels, valid) if valid.any() else None
+    untouched = window == scene.extent and scene.raster.bands == (1, 2, 3) and scene.raster.dtype == np.uint8
+    if untouched and part.image.suffix.lower() in (".jpg", ".jpeg") and max(pixels.shape) < 8192:
+        with Image.open(part.image) as photo:
+            if photo.mode == "RGB" and photo.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+                return part.image
+    return pixels
+
+
+def _write(folder: Path, part: Part, window: Window, pixels: np.ndarray | Path, text: str) -> None:
+    name = part.name if window == part.grid.window else "{}__{}_{}_{}".format(part.name, *window.flatten()[:3])
+    images, labels = (folder / kind / str(part.split) for kind in ("images", "labels"))
+    images.mkdir(parents=True, exist_ok=True)
+    labels.mkdir(parents=True, exist_ok=True)
+    if isinstance(pixels, Path):
+        shutil.copyfile(pixels, images / f"{name}.jpg")
+    else:
+        Image.fromarray(pixels).save(images / f"{name}.png", compress_level=1)
+    (labels / f"{name}.txt").write_text(text, encoding="utf-8")
+
+
+def yolo_text(boxes: Boxes, classes: Sequence[str], oriented: bool) -> str:
+    """Label lines for boxes in shares of the image. Ultralytics drops a whole image for one corner outside it."""
+    low, high = boxes.bounds[:, :2], boxes.bounds[:, 2:]
+    rows = boxes.corners.reshape(-1, 8) if oriented else np.hstack([(low + high) / 2, high - low])
+    return "".join(
+        f"{classes.index(name)} {' '.join(f'{value:.7f}' for value in row)}\n"
+        for name, row in zip(boxes.classes, rows.clip(0, 1), strict=True)
+    )

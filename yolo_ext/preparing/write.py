@@ -1,0 +1,78 @@
+"""Write a training set's folder, which appears only when it is complete."""
+
+import shlex
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+from tqdm import tqdm
+
+from orsikit.files import atomic
+from orsikit.splits import SPLITS
+from orsikit.tables import format_table
+from yolo_ext.labels.collect import LabelSet
+from yolo_ext.labels.records import Findings
+from yolo_ext.preparing.check import Part
+from yolo_ext.preparing.cut import Cutting, cut
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The result of `prepare`.
+
+    Attributes:
+        data: The `data.yaml` to train on.
+        classes: Names by id.
+        images: How many were written to each split.
+        boxes: Likewise. An object in two overlapping tiles counts twice.
+        counts: Whatever was changed or left out.
+        command: A command that trains on it at the imagery's own scale.
+    """
+
+    data: Path
+    classes: list[str]
+    images: dict[str, int]
+    boxes: dict[str, int]
+    counts: dict[str, int]
+    command: str
+
+    def __str__(self) -> str:
+        rows = [{"split": split, "images": count, "boxes": self.boxes[split]} for split, count in self.images.items()]
+        notes = [f"{count} {what}" for what, count in self.counts.items()]
+        return "\n".join([f"Wrote {self.data}", format_table(rows), *notes, f"Train with: {self.command}"])
+
+
+def write_set(out: Path, found: LabelSet, parts: Sequence[Part], cutting: Cutting, findings: Findings) -> Prepared:
+    """Write `images/`, `labels/` and a `data.yaml` without absolute paths, so that the folder can be moved."""
+    by_image = defaultdict(list)
+    for part in parts:
+        by_image[part.image].append(part)
+    images, boxes, sides = Counter[str](), Counter[str](), []
+    with atomic(out / "data.yaml") as scratch:
+        for own in tqdm(by_image.values(), "writing", unit="image", disable=None):
+            for split, window, count in cut(own, scratch.parent, found.classes, cutting, findings):
+                images[split] += 1
+                boxes[split] += count
+                sides.append(max(window.width, window.height))
+        splits = [split for split in SPLITS if images[split]]
+        gsds = [float(f"{part.gsd:.4g}") for part in parts if part.gsd]
+        settings = {
+            "title": found.description.title or found.root.resolve().name,
+            **{split: f"images/{split}" for split in splits},
+            "names": dict(enumerate(found.classes)),
+            "gsd": [min(gsds), max(gsds)] if gsds else list(found.description.gsd or ()),
+            "band_order": list(cutting.reading.bands or ()),
+        }
+        settings = {key: value for key, value in settings.items() if value}
+        scratch.write_bytes(yaml.safe_dump(settings, encoding="utf-8", allow_unicode=True, sort_keys=False))
+        for earlier in (out / "images", out / "labels"):
+            if earlier.exists():
+                shutil.rmtree(earlier)
+    model, size = f"esf-mnet-n{'-obb' * cutting.oriented}.yaml", -(-int(np.median(sides)) // 32) * 32
+    command = f"yolo train model={model} data={shlex.quote((out / 'data.yaml').as_posix())} imgsz={size}"
+    written = ({split: counts[split] for split in splits} for counts in (images, boxes))
+    return Prepared(out / "data.yaml", found.classes, next(written), next(written), dict(findings.counts), command)
