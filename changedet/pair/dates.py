@@ -1,0 +1,102 @@
+"""Where each date lies, and the ground that both cover."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio._err import CPLE_BaseError
+from rasterio.windows import Window
+
+from orsikit.errors import OrsiError
+from orsikit.scene import Grid, Raster
+from orsikit.scene.resample import Masked, read_onto
+
+FINER = 1.25  # times smaller pixels, from which a date's sharpness would pass for change
+
+
+@dataclass(frozen=True)
+class Date:
+    """One image of a pair, made as coarse and as colourless as the other.
+
+    Attributes:
+        raster: Its values.
+        grid: Where they are taken to lie.
+        coarser: The other date's grid, where that has larger pixels. Values pass through it.
+        grey: Whether to drop the colour, as the other date has none.
+        offset: The ground at a place is found this far from it, in map units.
+    """
+
+    raster: Raster
+    grid: Grid
+    coarser: Grid | None = None
+    grey: bool = False
+    offset: tuple[float, float] = (0.0, 0.0)
+
+    def read_on(self, grid: Grid) -> Masked:
+        """The stored values on any grid, and the mask of those observed."""
+        grid = replace(grid, transform=Affine.translation(*self.offset) @ grid.transform)
+        if coarser := self.coarser:
+            return read_onto(lambda window: self._sharp(coarser.crop(window)), coarser, grid, self._blank(grid))
+        return self._sharp(grid)
+
+    def moved(self, grid: Grid, x: int, y: int) -> "Date":
+        """This date with a further shift of whole pixels of `grid` taken out."""
+        a, b, _, d, e, _ = grid.transform[:6]
+        return replace(self, offset=(self.offset[0] + a * x + b * y, self.offset[1] + d * x + e * y))
+
+    def _sharp(self, grid: Grid) -> Masked:
+        values, valid = read_onto(self.raster.read, self.grid, grid, self._blank(grid))
+        if self.grey:
+            values[:] = values.mean(axis=2, keepdims=True)
+        return values, valid
+
+    def _blank(self, grid: Grid) -> Masked:
+        return np.zeros((*grid.shape, len(self.raster.bands)), self.raster.dtype), np.zeros(grid.shape, bool)
+
+
+def place_dates(before: Raster, after: Raster) -> tuple[Date, Date, Window]:
+    """Both dates, and the window of the earlier one that the later one covers."""
+    names = f"{before.name} and {after.name}"
+    if len(before.bands) != len(after.bands):
+        raise OrsiError(f"{names} give {len(before.bands)} and {len(after.bands)} bands; name as many for each date")
+    first, second = before.grid, after.grid
+    if not (first.georeferenced and second.georeferenced):
+        if first.shape != second.shape:
+            raise OrsiError(
+                f"{names} are {first.width} x {first.height} and {second.width} x {second.height} pixels, and "
+                "nothing says how they fit together; georeference both, or give images of one size"
+            )
+        first = second = second if second.georeferenced else first
+    first, second = replace(first, crs=first.crs or second.crs), replace(second, crs=second.crs or first.crs)
+    if first.crs != second.crs and not (first.on_earth and second.on_earth):
+        raise OrsiError(f"{names}: one has a local CRS that cannot be turned into the other's; give both in one CRS")
+    overlap, pixel = (first.window, 1.0) if first == second else _overlap(first, second, names)
+    grey = [len(set(raster.bands)) == 1 for raster in (before, after)]
+    return (
+        Date(before, first, second if pixel > FINER else None, grey[1] and not grey[0]),
+        Date(after, second, first if pixel < 1 / FINER else None, grey[0] and not grey[1]),
+        overlap,
+    )
+
+
+def _overlap(first: Grid, second: Grid, names: str) -> tuple[Window, float]:
+    """The window of `first` around what `second` covers, and the side of a pixel of `second` in pixels of `first`."""
+    apart = OrsiError(f"{names} do not overlap; check that they show the same place, and that each has the right CRS")
+    try:
+        outline = _carry(shapely.box(0, 0, first.width, first.height), first, second)
+    except CPLE_BaseError:  # too far away for the other's projection
+        raise apart from None
+    both = outline & shapely.box(0, 0, second.width, second.height) if outline.is_valid else shapely.Polygon()
+    if not both.area:
+        raise apart
+    back = _carry(both, second, first)
+    left, top, right, bottom = np.round(back.bounds).clip(0, first.shape[::-1] * 2).astype(int).tolist()
+    if right <= left or bottom <= top:
+        raise apart
+    return Window(left, top, right - left, bottom - top), (back.area / both.area) ** 0.5
+
+
+def _carry(shape: shapely.Geometry, source: Grid, target: Grid) -> shapely.Geometry:
+    dense = shapely.segmentize(shape, shape.length / 64)
+    return shapely.transform(dense, lambda points: target.to_pixels(source.to_map(points), source.crs))

@@ -1,0 +1,164 @@
+"""A pair of dates as a network sees it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import islice, product
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from rasterio.windows import Window
+
+from changedet.pair.dates import Date, place_dates
+from changedet.pair.radiometry import fit_radiometry
+from changedet.pair.shift import TOLERATED, Patch, Shift, measure_shift
+from orsikit.files import fingerprint
+from orsikit.model_info import ModelInfo
+from orsikit.scene import Grid, Raster, Reading, Source
+from orsikit.scene.resample import Masked
+from orsikit.scene.storage import check_whole
+from orsikit.tiling import spans
+
+Imagery = Path | str | np.ndarray
+Correction = Literal["auto", "always", "never"]
+
+PATCH, PATCHES = 256, 6  # shift and radiometry are measured on at most 6 x 6 patches of 256 pixels a side
+COARSE = 4  # a shift too large for a patch is sought again in pixels this many times larger
+
+
+class Pair(Source):
+    """Two dates on the earlier one's pixels: the earlier date's bands, then the later one's.
+
+    Shift and radiometry are measured once, over the whole overlap, so no window or tile sees them differently.
+
+    Attributes:
+        dates: The earlier and the later one.
+        shift: What was measured, if anything could be.
+        radiometry: How each date's values become 8 bits.
+        notes: What was done to the dates, a line each.
+    """
+
+    def __init__(
+        self, before: Raster, after: Raster, reading: Reading, info: ModelInfo | None, shift: Correction | None
+    ) -> None:
+        first, second, overlap = place_dates(before, after)
+        common = first.grid.crop(overlap)
+        if shift and reading.window:  # it counts in the earlier image's pixels
+            column, row, *size = reading.window
+            reading = replace(reading, window=(column - overlap.col_off, row - overlap.row_off, *size))
+        super().__init__(before.name, common if shift else first.grid, reading, info)
+        self.notes = list(_placement(first, second, overlap))
+        self.shift = _find_shift(first, second, common) if shift else None
+        if self.shift and (shift == "always" or (shift == "auto" and self.shift.sure)):
+            second = second.moved(common, round(self.shift.x), round(self.shift.y))
+        if shift:
+            self.notes.append(_shift_note(self.shift, common, corrected=any(second.offset)))
+        self.dates = first, second
+        self.radiometry = fit_radiometry(*map(np.vstack, zip(*_patches(*self.dates, common), strict=True)))
+        self.notes.append(str(self.radiometry))
+
+    @property
+    def identity(self) -> str:
+        return fingerprint(*(date.raster.identity for date in self.dates), self.dates[1].offset, self.output_grid)
+
+    def read_on(self, grid: Grid) -> Masked:
+        (before, before_valid), (after, after_valid) = (date.read_on(grid) for date in self.dates)
+        return self.radiometry(before, after), before_valid & after_valid
+
+    def close(self) -> None:
+        for date in self.dates:
+            date.raster.close()
+
+
+def open_pair(
+    before: Imagery,
+    after: Imagery,
+    reading: Reading = Reading(),
+    info: ModelInfo | None = None,
+    *,
+    after_bands: tuple[int, ...] | None = None,
+    shift: Correction | None = None,
+) -> Pair:
+    """Open two files or arrays as one source.
+
+    Args:
+        before: The earlier date, whose CRS and pixels the pair takes.
+        after: The later date.
+        reading: How to read both.
+        info: The model that will see them.
+        after_bands: The later date's bands, where they differ from `reading.bands`.
+        shift: For prediction: cut the grid to the overlap, measure the shift, and correct it when it is sure ('auto'),
+            'always' or 'never'. Without it the pair keeps the earlier date's whole grid and nothing moves, as labels
+            for it need.
+    """
+    with ExitStack() as stack:
+        first = stack.enter_context(closing(Raster(before, reading, info)))
+        second = stack.enter_context(closing(Raster(after, replace(reading, bands=after_bands or reading.bands), info)))
+        pair = Pair(first, second, reading, info, shift)
+        stack.pop_all()
+    return pair
+
+
+def read_pair(before: Imagery, after: Imagery, reading: Reading = Reading()) -> Masked:
+    """A whole labelled pair with prediction's radiometry: uint8 H x W x (2 x bands), and where both dates are valid."""
+    with open_pair(before, after, reading) as pair:
+        check_whole(pair.name, pair.grid.width, pair.grid.height)
+        return pair.read(pair.grid.window)
+
+
+def _patches(first: Date, second: Date, grid: Grid) -> list[Patch]:
+    """Both dates' values and their common mask, in patches of one size from all over `grid`."""
+
+    def read(rows: list[range], columns: list[range]) -> Iterator[Patch]:
+        for y, x in product(rows, columns):
+            patch = grid.crop(Window(x.start, y.start, len(x), len(y)))
+            (before, before_valid), (after, after_valid) = first.read_on(patch), second.read_on(patch)
+            yield before, after, before_valid & after_valid
+
+    side = min(PATCH, max(min(grid.shape) // 64, 1) * 32)  # four or more, each holding whole cells for radiometry
+    rows, columns = (spans(length, side, 0) for length in grid.shape)
+    patches = list(read(_evenly(rows), _evenly(columns)))
+    if sum(valid.mean() for *_, valid in patches) < 4 and max(len(rows), len(columns)) > PATCHES:  # nearly all nodata
+        return list(islice((patch for patch in read(rows, columns) if patch[2].any()), PATCHES**2)) or patches
+    return patches
+
+
+def _evenly(places: list[range]) -> list[range]:
+    count = min(len(places), PATCHES)
+    return [places[(2 * index + 1) * len(places) // (2 * count)] for index in range(count)]
+
+
+def _find_shift(first: Date, second: Date, grid: Grid) -> Shift | None:
+    """A large shift counts only if taking it out aligns the dates, since a patch tells it modulo its own size."""
+    for scale in (1, COARSE) if min(grid.shape) >= 2 * PATCH else (1,):
+        if rough := measure_shift(_patches(first, second, grid.fitted(max(grid.shape) // scale))):
+            x, y = round(rough.x * scale), round(rough.y * scale)
+            if scale == 1 and max(abs(x), abs(y)) < TOLERATED:
+                return rough
+            if rest := measure_shift(_patches(first, second.moved(grid, x, y), grid)):
+                return replace(rest, x=rest.x + x, y=rest.y + y)
+    return None
+
+
+def _placement(first: Date, second: Date, overlap: Window) -> Iterator[str]:
+    if first.raster.grid.georeferenced != second.raster.grid.georeferenced:
+        yield "Grid: only one date is georeferenced; the other is taken to cover the same ground"
+    if first.grid != second.grid:
+        share = overlap.width * overlap.height / (first.grid.width * first.grid.height)
+        yield f"Grid: the later date was brought onto the earlier one's pixels, of which it spans {share:.0%}"
+    for name, date in (("earlier", first), ("later", second)):
+        if date.coarser:
+            yield f"Resolution: the {name} date was coarsened to the other's pixel size"
+        if date.grey:
+            yield f"Colour: the {name} date was made grey, like the other"
+
+
+def _shift_note(shift: Shift | None, grid: Grid, *, corrected: bool) -> str:
+    if shift is None:
+        return "Shift: could not be measured, as the dates share too little detail; not corrected"
+    metres = f" ({np.hypot(shift.x * grid.gsd[0], shift.y * grid.gsd[1]):.1f} m)" if grid.gsd else ""
+    small = not (round(shift.x) or round(shift.y))
+    action = "corrected" if corrected else "nothing to correct" if small else "left (--shift always corrects it)"
+    x, y = (f"{round(value, 1) + 0:+.1f}" for value in (shift.x, shift.y))
+    return f"Shift: {x} px across, {y} px down{metres}, in {shift.agreeing} of {shift.patches} patches; {action}"
