@@ -24,6 +24,7 @@ flipud: 0.5
 fliplr: 0.5
 mosaic: 0.75
 mixup: 0.1
+copy_paste: 0.3
 close_mosaic: 3 # the last epochs see single crops, as prediction does
 hsv_h: 0.03
 hsv_s: 0.6
