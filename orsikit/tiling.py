@@ -1,5 +1,8 @@
 """The one tiler, for prediction, training sets and label filling."""
 
+import math
+from collections.abc import Sequence
+
 from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
@@ -30,6 +33,18 @@ def chunks(area: Window, width: int, height: int) -> list[Window]:
         for top in range(area.row_off, bottom, height)
         for left in range(area.col_off, right, width)
     ]
+
+
+def around(left: float, top: float, right: float, bottom: float) -> Window:
+    """The smallest window of whole pixels that holds these bounds."""
+    column, row = math.floor(left + 1e-6), math.floor(top + 1e-6)
+    return Window(column, row, max(1, math.ceil(right - 1e-6) - column), max(1, math.ceil(bottom - 1e-6) - row))
+
+
+def enclosing(windows: Sequence[Window]) -> Window:
+    """The smallest window that holds all of `windows`."""
+    left, top = min(window.col_off for window in windows), min(window.row_off for window in windows)
+    return around(left, top, max(w.col_off + w.width for w in windows), max(w.row_off + w.height for w in windows))
 
 
 def grown(window: Window, margin: int) -> Window:

@@ -94,6 +94,17 @@ class Grid:
         """Square metres of geometries given in pixels; NaN where the resolution is unknown."""
         return shapely.area(geometries) * self.pixel_areas(shapely.get_coordinates(shapely.centroid(geometries)))
 
+    def sizes(self, pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Counts of pixels around N x 2 points as square metres; as they are where the resolution is unknown."""
+        return pixels * self.pixel_areas(points) if self.gsd else pixels
+
+    def row_areas(self, window: Window) -> np.ndarray:
+        """The `sizes` of one pixel in each row of a window. Only the latitude changes it much."""
+        rows = window.row_off + np.arange(window.height) + 0.5
+        known = np.linspace(rows[0], rows[-1], 9)
+        points = np.column_stack([np.full(9, window.col_off + window.width / 2), known])
+        return np.interp(rows, known, self.sizes(np.ones(9), points))
+
     def _ground_steps(self, points: np.ndarray) -> np.ndarray:
         """2 x N x 3: a step of one column and one of one row, as vectors in metres."""
         ends = points + np.array([[-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]])[:, None]

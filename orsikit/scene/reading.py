@@ -32,6 +32,9 @@ class Reading:
     resample: Literal["auto", "always", "never"] = "auto"
 
     def __post_init__(self) -> None:
+        for name in ("mask", "aoi"):
+            if file := getattr(self, name):
+                object.__setattr__(self, name, Path(file).absolute())  # a cluster's workers start in other folders
         if self.window is not None and (len(self.window) != 4 or min(self.window[2:]) < 1):
             raise OrsiError("--window takes a column, a row, a width and a height, as in --window 0,0,2048,1024")
         if self.gsd is not None and not 0 < self.gsd < math.inf:

@@ -1,7 +1,6 @@
 """Imagery as a network sees it: 8-bit, gaps filled, at the model's resolution, limited to the area asked for."""
 
 import logging
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Self
 
 import numpy as np
 import shapely
-from rasterio.windows import Window, union
+from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
 from orsikit.model_info import ModelInfo
@@ -20,7 +19,7 @@ from orsikit.scene.regions import Polygons, read_polygons
 from orsikit.scene.resample import Masked, fill_gaps
 from orsikit.scene.storage import check_whole
 from orsikit.scene.stretch import Stretch
-from orsikit.tiling import shared, within
+from orsikit.tiling import around, enclosing, shared, within
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ class Source(ABC):
         seen = _at_model_resolution(name, whole, reading, info)
         left, right = (x * seen.width / whole.width for x in area.toranges()[1])
         top, bottom = (y * seen.height / whole.height for y in area.toranges()[0])
-        part = _around(left, top, right, bottom)
+        part = around(left, top, right, bottom)
         self.output_grid, self.grid = whole.crop(area), seen.crop(part)
         self.extent = Window(-part.col_off, -part.row_off, seen.width, seen.height)
 
@@ -69,13 +68,18 @@ class Source(ABC):
 
     def read_tiles(self, windows: Sequence[Window]) -> Iterator[Masked]:
         """As `read` for each of some neighbouring windows, with one pass over the file."""
-        block = union(*windows)
-        block = Window(*map(round, block.flatten()))
+        block = enclosing(windows)
         pixels, observed = self.read_on(self.grid.crop(block))
         wanted = observed & self.aoi.covers(self.grid.crop(block)) if self.aoi else observed
         for window in windows:
             part = within(window, block)
             yield fill_gaps(pixels[part], observed[part]) if wanted[part].any() else pixels[part], wanted[part]
+
+    def read_valid(self, window: Window) -> np.ndarray:
+        """For a window of `output_grid`: H x W, true where a result is wanted."""
+        grid = self.output_grid.crop(window)
+        observed = self.read_on(grid)[1]
+        return observed & self.aoi.covers(grid) if self.aoi else observed
 
     def __enter__(self) -> Self:
         return self
@@ -121,17 +125,12 @@ def read_image(source: Path | str | np.ndarray, reading: Reading = Reading()) ->
         return scene.read(scene.grid.window)
 
 
-def _around(left: float, top: float, right: float, bottom: float) -> Window:
-    column, row = math.floor(left + 1e-6), math.floor(top + 1e-6)
-    return Window(column, row, max(1, math.ceil(right - 1e-6) - column), max(1, math.ceil(bottom - 1e-6) - row))
-
-
 def _area_asked_for(name: str, whole: Grid, reading: Reading, aoi: Polygons | None) -> Window:
     area = shared(Window(*reading.window), whole.window) if reading.window else whole.window
     if area is None:
         raise OrsiError(f"{name}: --window lies outside its {whole.width} x {whole.height} pixels; it counts in pixels")
     if aoi:
-        area = shared(area, _around(*shapely.total_bounds(aoi.geometries))) if len(aoi.geometries) else None
+        area = shared(area, around(*shapely.total_bounds(aoi.geometries))) if len(aoi.geometries) else None
         if area is None:
             raise OrsiError(f"{name}: no polygon of {reading.aoi} lies on it; check that file's place and CRS")
     return area

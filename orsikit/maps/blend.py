@@ -1,0 +1,133 @@
+"""Overlapping tiles, blended into one map without a visible grid.
+
+Each tile's weight fades towards its edges, and the weights add up to one everywhere. A block of tiles gives its
+weighted sum in fixed point, so blocks can be added in any order, in any process, with exactly the same result, and
+no tile is ever computed twice.
+"""
+
+import math
+from collections.abc import Callable
+from itertools import islice
+
+import numpy as np
+from rasterio.windows import Window
+
+from orsikit.errors import OrsiError
+from orsikit.predicting.blocks import BLOCK_PIXELS, Arrays, in_blocks
+from orsikit.predicting.threads import Stopwatch
+from orsikit.runtime import Predictor
+from orsikit.scene import Source
+from orsikit.scene.resample import Masked, read_onto, resize
+from orsikit.tiling import enclosing, grown, shared, spans, within
+
+STEPS = 8  # fixed-point steps to one of a map's 255 levels
+MULTIPLE = 32  # tile sides are multiples of the networks' stride
+
+
+class Blender:
+    """The tiles of a scene, and the work on a block of them.
+
+    Args:
+        source: The scene.
+        predictor: The network.
+        tile: The largest side. Tiles shrink to the smallest size at which as many still cover the scene.
+        overlap: The least that neighbours share.
+        channels: Which of the network's outputs are kept.
+        fit: Whether each tile is resized to the network's training size.
+        network: Times the network.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        predictor: Predictor,
+        tile: int,
+        overlap: int,
+        channels: range,
+        fit: bool,
+        network: Stopwatch,
+    ) -> None:
+        self.source, self.predictor, self.channels, self.fit, self.network = source, predictor, channels, fit, network
+        extent = source.extent
+        self._across = _weights(extent.col_off, extent.width, tile, overlap)
+        self._down = _weights(extent.row_off, extent.height, tile, overlap)
+        needed = grown(source.grid.window, 8)  # resampling to the output grid looks a little further
+        tiles = [Window(x, y, len(u), len(v)) for y, v in self._down.items() for x, u in self._across.items()]
+        self.blocks = in_blocks([tile for tile in tiles if shared(tile, needed)], BLOCK_PIXELS // len(channels))
+
+    def __call__(self, block: list[Window]) -> Arrays:
+        """The block's share of the map, H x W x K, and its mask of valid pixels."""
+        area = enclosing(block)
+        total = np.zeros((area.height, area.width, len(self.channels)), np.float32)
+        valid = np.zeros(total.shape[:2], bool)
+        read = zip(block, self.source.read_tiles(block), strict=True)
+        wanted = ((tile, pixels, seen) for tile, (pixels, seen) in read if seen.any())
+        while batch := list(islice(wanted, self.predictor.batch)):
+            for (tile, _, seen), result in zip(batch, self._infer([pixels for _, pixels, _ in batch]), strict=True):
+                weight = np.outer(self._down[tile.row_off] * (255 * STEPS), self._across[tile.col_off])
+                total[within(tile, area)] += result * weight[..., None]
+                valid[within(tile, area)] = seen
+        return {"share": np.rint(total, out=total).astype(np.uint16), "valid": valid}
+
+    def _infer(self, tiles: list[np.ndarray]) -> list[np.ndarray]:
+        height, width = tiles[0].shape[:2]
+        side = self.predictor.info.size
+        batch = np.stack([resize(tile, side, side) if self.fit else tile for tile in tiles])
+        with self.network:
+            results = self.predictor(batch)[:, self.channels.start : self.channels.stop]
+        if results.shape[1] < len(self.channels):
+            raise OrsiError(f"{self.predictor.source.name}: this network has no such output; leave out --edges")
+        if not np.isfinite(results).all():
+            raise OrsiError(f"{self.predictor.source.name}: the network gives NaN; use other weights or --device cpu")
+        return [resize(np.ascontiguousarray(result.transpose(1, 2, 0)), width, height) for result in results]
+
+
+class BlendedMap:
+    """The sum of the blocks that `result` gives by index, read by windows of the output grid."""
+
+    def __init__(self, blender: Blender, result: Callable[[int], Arrays]) -> None:
+        self._source, self._channels, self._result = blender.source, len(blender.channels), result
+        self._areas = [enclosing(block) for block in blender.blocks]
+
+    def read(self, window: Window) -> Masked:
+        """Probabilities as uint8 H x W x K, 0 where not valid, and the mask of valid pixels."""
+        source = self._source
+        if source.grid == source.output_grid:
+            levels, valid = self._sum(window)
+        else:
+            extent, target = source.extent, source.output_grid.crop(window)
+
+            def read(part: Window) -> Masked:
+                return self._sum(
+                    Window(part.col_off + extent.col_off, part.row_off + extent.row_off, *part.flatten()[2:])
+                )
+
+            blank = np.zeros((*target.shape, self._channels), np.uint8), np.zeros(target.shape, bool)
+            levels, valid = read_onto(read, source.grid.crop(extent), target, blank)[0], source.read_valid(window)
+        if not valid.all():
+            levels *= valid[..., None]
+        return levels, valid
+
+    def _sum(self, window: Window) -> Masked:
+        total = np.full((window.height, window.width, self._channels), STEPS // 2, np.uint16)
+        valid = np.zeros(total.shape[:2], bool)
+        for index, area in enumerate(self._areas):
+            if common := shared(area, window):
+                block = self._result(index)
+                total[within(common, window)] += block["share"][within(common, area)]
+                valid[within(common, window)] |= block["valid"][within(common, area)]
+        total //= STEPS
+        return np.minimum(total, 255, out=total).astype(np.uint8), valid
+
+
+def _weights(offset: int, length: int, tile: int, overlap: int) -> dict[int, np.ndarray]:
+    """The weights of each tile along one axis, by its first pixel."""
+    count = len(spans(length, tile, overlap))
+    snug = math.ceil((length + (count - 1) * overlap) / count / MULTIPLE) * MULTIPLE
+    parts = spans(length, min(tile, max(snug, overlap + 1)), overlap)
+    inward = np.minimum(np.arange(len(parts[0])), np.arange(len(parts[0]))[::-1]) + 0.5
+    fade = np.sin(np.minimum(inward / max(overlap, 0.5), 1) * np.pi / 2) ** 2
+    total = np.zeros(length)
+    for part in parts:
+        total[part.start : part.stop] += fade
+    return {offset + part.start: (fade / total[part.start : part.stop]).astype(np.float32) for part in parts}

@@ -1,0 +1,30 @@
+"""The flags of a map's prediction."""
+
+from dataclasses import dataclass
+
+from orsikit.errors import OrsiError
+
+
+@dataclass(frozen=True)
+class MapOptions:
+    """How a map is made.
+
+    Args:
+        tile: The largest side of a tile, in pixels (default: what suits the model).
+        overlap: Pixels that neighbouring tiles share (default: an eighth of a tile).
+        threshold: The probability from which a pixel counts (default: the model's best on validation data).
+        min_area: Drop regions below this many square metres, or pixels where the ground resolution is unknown.
+    """
+
+    tile: int | None = None
+    overlap: int | None = None
+    threshold: float | None = None
+    min_area: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not 0 < self.threshold <= 1:
+            raise OrsiError(f"--threshold is a probability above 0 and up to 1, but got {self.threshold}")
+        if self.tile is not None and self.tile < 32:
+            raise OrsiError(f"--tile must be at least 32 pixels, but got {self.tile}")
+        if not self.min_area >= 0:
+            raise OrsiError(f"--min-area cannot be {self.min_area}; give an area of 0 or more")

@@ -1,0 +1,65 @@
+"""A map at the size of a preview."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from rasterio.windows import Window
+
+from orsikit.maps.regions import Regions
+from orsikit.predicting.results import Summary
+from orsikit.preview import backdrops, class_colour, preview_grid, write_preview
+from orsikit.scene import Source
+
+OPACITY = 0.3
+
+
+class Overview:
+    """What a preview needs of a map.
+
+    Attributes:
+        source: The scene, still open.
+        classes: The names of the class ids from 1.
+        labels: Class ids on `preview_grid(source)`. A region smaller than one of its pixels still shows.
+        regions: All regions, with their centres in output pixels.
+        kept: Which of them reach the least area.
+    """
+
+    regions: Regions
+    kept: np.ndarray
+
+    def __init__(self, source: Source, classes: Sequence[str]) -> None:
+        self.source, self.classes = source, classes
+        self.labels = np.zeros(preview_grid(source).shape, np.uint8)
+
+    def add(self, window: Window, labels: np.ndarray) -> None:
+        """Add a chunk of the output grid."""
+        places = []
+        for axis, span in enumerate(window.toranges()):
+            cells = np.arange(*span) * self.labels.shape[axis] // self.source.output_grid.shape[axis]
+            labels = np.maximum.reduceat(labels, np.flatnonzero(np.diff(cells, prepend=-1)), axis)
+            places.append(slice(cells[0], cells[-1] + 1))
+        np.maximum(self.labels[tuple(places)], labels, out=self.labels[tuple(places)])
+
+    def layer(self) -> np.ndarray:
+        """RGBA to lay over the imagery: regions tinted in their class's colour, with a solid outline."""
+        palette = np.array([(0, 0, 0), *map(class_colour, range(len(self.classes)))], np.uint8)
+        inner = cv2.erode(self.labels, np.ones((3, 3), np.uint8)) == self.labels
+        alpha = np.where(inner, np.uint8(255 * OPACITY), np.uint8(255)) * (self.labels > 0)
+        return np.dstack([palette[self.labels], alpha])
+
+
+def draw_map(path: Path, overview: Overview, summary: Summary, dates: int = 1) -> None:
+    """Write the map over the imagery of the last date, beside that of the first where there are two."""
+    *earlier, picture = backdrops(overview.source, dates)
+    layer = overview.layer()
+    alpha = layer[..., 3:] / np.float32(255)
+    picture = (picture * (1 - alpha) + layer[..., :3] * alpha).astype(np.uint8)
+    legend = {
+        f"{name}: {summary.counts[name]:,} ({summary.area(summary.areas[name])})": class_colour(index)
+        for index, name in enumerate(overview.classes)
+        if summary.counts[name]
+    }
+    caption = summary.findings()[-1] if legend else "; ".join(summary.findings())
+    write_preview(path, [*earlier, picture], f"{'before and after; ' * (dates > 1)}{caption}", legend)

@@ -1,0 +1,116 @@
+"""From what the user named (files, folders, arrays or lists) to one job a scene, each with its own output names."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from orsikit.errors import OrsiError, raise_all
+from orsikit.listing import list_images, name_key, pair_files
+from orsikit.predicting.output import Output
+from orsikit.predicting.threads import Stopwatch
+
+Image = Path | np.ndarray
+Images = Path | str | np.ndarray | Sequence[Path | str | np.ndarray]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One scene's prediction.
+
+    Attributes:
+        images: The file or array of each date.
+        name: The first file's stem, or an array's place in its list.
+        out: The result's path, or None to keep it in memory. Ask `target` for it, as it may lack its suffix.
+        output: The flags, with this scene's own preview file, and `format` as a suffix where one was chosen.
+        key: A fingerprint of the weights and options.
+        scheduler: The cluster for this scene's blocks.
+        network: Call the network inside `with job.network`, to have its share of the time reported.
+    """
+
+    images: tuple[Image, ...]
+    name: str
+    out: Path | None
+    output: Output
+    key: str
+    scheduler: str | None = None
+    network: Stopwatch = field(default_factory=Stopwatch)
+
+    def target(self, default_suffix: str) -> Path | None:
+        """The file to write, with `default_suffix` where the user chose no format."""
+        if self.out is None or self.output.format:
+            return self.out
+        return self.out.with_name(self.out.name + default_suffix)
+
+    @property
+    def zones_table(self) -> Path | None:
+        """The CSV file that holds the summary of each zone."""
+        if self.out is None or self.output.zones is None:
+            return None
+        return self.out.with_name(f"{self.out.stem if self.output.format else self.out.name}.zones.csv")
+
+    @property
+    def files(self) -> list[Path]:
+        """The images that are files."""
+        return [image for image in self.images if isinstance(image, Path)]
+
+    def in_folder(self, images: tuple[Image, ...], name: str) -> "Job":
+        """The job of one scene, where this job's `out` and preview are folders."""
+        out = self.out and self.out / f"{name}{self.output.format or ''}"
+        preview = self.output.preview and Path(self.output.preview) / f"{name}.preview.jpg"
+        return Job(images, name, out, replace(self.output, preview=preview), self.key, self.scheduler)
+
+
+def is_single(source: Images) -> bool:
+    """Whether `source` is one file or array, and no folder or list."""
+    return isinstance(source, np.ndarray) or (isinstance(source, str | os.PathLike) and not Path(source).is_dir())
+
+
+def as_image(source: object) -> Image:
+    """An array as it is, and a path as an absolute one, which a cluster's workers can follow."""
+    if not isinstance(source, np.ndarray | str | os.PathLike):
+        raise OrsiError(f"expected a path or a NumPy array, but got a {type(source).__name__}")
+    return source if isinstance(source, np.ndarray) else Path(source).absolute()
+
+
+def find_scenes(sources: Sequence[Images]) -> tuple[dict[str, tuple[Image, ...]], list[str]]:
+    """The scenes in a folder or list for each date, by the name of their result, and a line for each left out.
+
+    Folders are paired by file name and lists by position.
+    """
+    folders = [Path(source).absolute() for source in sources if isinstance(source, str | os.PathLike)]
+    if any(map(is_single, sources)) or len(folders) not in (0, len(sources)):
+        raise OrsiError("give both dates in the same way: two files, two folders or two lists")
+    rows: list[tuple[Image, ...]]
+    problems: list[str] = []
+    if folders:
+        lists = [list_images(folder) for folder in folders]
+        raise_all(
+            [f"{folder}: no images; check the path" for folder, found in zip(folders, lists, strict=True) if not found]
+        )
+        rows = [(file,) for file in lists[0]]
+        if len(lists) > 1:
+            pairs, problems = pair_files(*lists)
+            rows = list(pairs.values())
+    else:
+        columns = [[as_image(item) for item in source] for source in sources]  # type: ignore[union-attr]
+        if len(set(map(len, columns))) > 1:
+            raise OrsiError(f"the two dates have {len(columns[0])} and {len(columns[1])} images; give as many of each")
+        rows = list(zip(*columns, strict=True))
+    return dict(zip(_names([row[0] for row in rows]), rows, strict=True)), problems
+
+
+def _names(images: Sequence[Image]) -> list[str]:
+    """Each file's stem. Where that is taken (`a.jpg` beside `a.png`), a number follows it."""
+    stems = [image.stem if isinstance(image, Path) else str(place) for place, image in enumerate(images)]
+    reserved, used, names = set(map(name_key, stems)), set(), []
+    for stem in stems:
+        name, number = stem, 1
+        while name_key(name) in used or (number > 1 and name_key(name) in reserved):
+            number += 1
+            name = f"{stem}-{number}"
+        used.add(name_key(name))
+        names.append(name)
+    return names

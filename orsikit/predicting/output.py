@@ -1,0 +1,25 @@
+"""The flags that say what a prediction writes beside its result."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Output:
+    """What to write, and what to do about earlier runs.
+
+    Args:
+        format: For a folder of results, their format as a suffix, such as gpkg.
+        preview: Also draw the result over the imagery, into this PNG or JPEG (into this folder for several inputs).
+        zones: Polygons of districts or parcels, to sum up the result for each. The table goes beside the result.
+        zone_name: The attribute that names a zone (default: 'name', else the first that holds text).
+        resume: Continue the run that was stopped on its way to the same --out.
+        overwrite: Replace earlier results.
+    """
+
+    format: str | None = None
+    preview: Path | str | None = None
+    zones: Path | str | None = None
+    zone_name: str | None = None
+    resume: bool = False
+    overwrite: bool = False

@@ -1,0 +1,123 @@
+"""What a prediction returns and prints."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from orsikit.tables import format_table
+
+ZONES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One scene's result in figures. Areas are in square metres if `metric`, else in pixels.
+
+    Attributes:
+        name: The input.
+        counts: Objects or regions by class.
+        areas: The area of each class, for maps.
+        observed: The area that has a result.
+        unobserved: The area of nodata.
+        metric: Whether the ground resolution is known.
+        threshold: The probability or score from which a pixel or box counts.
+        zones: A row of the same figures for each zone.
+        notes: Further lines to print.
+        files: What was written, the result first.
+        seconds: The time the scene took.
+        network_seconds: The part of it in which this process ran the network.
+    """
+
+    name: str
+    counts: dict[str, int]
+    areas: dict[str, float]
+    observed: float
+    unobserved: float
+    metric: bool
+    threshold: float
+    zones: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    network_seconds: float = 0.0
+
+    def findings(self) -> list[str]:
+        """A line for each class that was found, and one for the area."""
+        lines = []
+        for name, count in self.counts.items():
+            if count and name in self.areas:
+                area, share = self.area(self.areas[name]), self.areas[name] / self.observed
+                lines.append(f"{name}: {count:,} region{'s' * (count != 1)}, {area} ({share:.2%} of the observed area)")
+            elif count:
+                lines.append(f"{name}: {count:,}")
+        covered = f"observed {self.area(self.observed)}, not observed {self.area(self.unobserved)}"
+        return [*(lines or ["nothing found"]), f"{covered}; threshold {self.threshold:.3g}"]
+
+    def area(self, value: float) -> str:
+        """An area in hectares or pixels."""
+        if not self.metric:
+            return f"{value:,.0f} px"
+        return f"{value / 1e4:,.{4 if 0 < value < 1e4 else 2}f} ha"
+
+    def __str__(self) -> str:
+        lines = [*self.findings(), *self.notes]
+        if self.zones:
+            lines += format_table(self.zones[:ZONES_SHOWN], digits=2).splitlines()
+            lines += [f"and {len(self.zones) - ZONES_SHOWN:,} more zones"] * (len(self.zones) > ZONES_SHOWN)
+        share = f", {self.network_seconds / self.seconds:.0%} of it in the network" if self.network_seconds else ""
+        lines.append(f"{self.seconds:.1f} s{share}")
+        lines.append(f"wrote {', '.join(self.files)}" if self.files else "nothing written: name a file with --out")
+        return "\n  ".join([self.name, *lines])
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One scene's result.
+
+    Attributes:
+        summary: The figures, and the names of the files.
+        data: The map or the boxes. None where only the file holds them: for a large map, and for a folder of results.
+    """
+
+    summary: Summary
+    data: Any = None
+
+    def __str__(self) -> str:
+        return str(self.summary)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The results of a folder or a list, in its order, and a line in `failures` for each scene that has none."""
+
+    results: list[Prediction]
+    failures: list[str]
+    folder: Path | None
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __iter__(self) -> Iterator[Prediction]:
+        return iter(self.results)
+
+    def __getitem__(self, index: int) -> Prediction:
+        return self.results[index]
+
+    def __str__(self) -> str:
+        head = f"{len(self):,} scene{'s' * (len(self) != 1)} done"
+        head += f", {len(self.failures):,} failed" * bool(self.failures)
+        lines = []
+        for metric in (True, False):  # square metres and pixels do not add up
+            if group := [result.summary for result in self if result.summary.metric == metric]:
+                counts: Counter[str] = Counter()
+                areas: Any = Counter()
+                for summary in group:
+                    counts.update(summary.counts)
+                    areas.update(summary.areas)
+                observed, unobserved = sum(s.observed for s in group), sum(s.unobserved for s in group)
+                lines += Summary("", counts, areas, observed, unobserved, metric, group[0].threshold).findings()
+        notes = [result.summary.notes for result in self]
+        lines += [note for note in (notes[0] if notes else []) if all(note in others for others in notes)]
+        return "\n  ".join([head, *lines, *([f"wrote {self.folder}"] if self.folder and self.results else [])])

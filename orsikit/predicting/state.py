@@ -1,0 +1,30 @@
+"""The hidden folder in which an unfinished run keeps what it has done."""
+
+import glob
+import logging
+import shutil
+from pathlib import Path
+
+from orsikit.errors import OrsiError
+
+log = logging.getLogger(__name__)
+
+
+def state_folder(out: Path, key: str, resume: bool) -> Path:
+    """Where the run with fingerprint `key` keeps its state for the output `out`. The folder need not exist.
+
+    State with another fingerprint is never used: `resume` refuses it, and a fresh run clears it.
+    """
+    folder = out.with_name(f".{out.name}.{key}.resume")
+    earlier = list(out.parent.glob(f".{glob.escape(out.name)}.{'?' * len(key)}.resume"))
+    if resume and earlier and folder not in earlier:
+        raise OrsiError(
+            f"{out}: the stopped run had other inputs, weights or options; repeat those, or leave out --resume"
+        )
+    for state in earlier:
+        if not resume:
+            log.info("%s: starting afresh; --resume would have continued the stopped run", out)
+            shutil.rmtree(state)
+        for partial in state.parent.glob(f".partial-*/{glob.escape(out.name)}"):  # left by a killed `atomic`
+            shutil.rmtree(partial.parent)
+    return folder

@@ -1,0 +1,64 @@
+"""A picture of a result over its imagery, of bounded size for any scene."""
+
+import textwrap
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from orsikit.scene import Grid, Source
+
+SIDE = 1600
+NODATA = (90, 90, 90)
+# Bright on vegetation, water and concrete alike.
+COLOURS = (
+    *((255, 48, 48), (255, 225, 25), (0, 220, 255), (255, 70, 255), (90, 255, 70)),
+    *((255, 145, 0), (70, 110, 255), (255, 180, 200), (170, 255, 205), (165, 90, 255)),
+)
+Colour = tuple[int, int, int]
+_drawing = threading.Lock()  # Matplotlib's settings are global
+
+
+def class_colour(index: int) -> Colour:
+    """The RGB colour of the class with an index from 0."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def preview_grid(source: Source) -> Grid:
+    """The output grid at the size of a preview."""
+    return source.output_grid.fitted(SIDE)
+
+
+def backdrops(source: Source, dates: int = 1) -> list[np.ndarray]:
+    """An RGB picture of each date on `preview_grid`, grey where nothing was observed."""
+    pixels, valid = source.read_on(preview_grid(source))
+    pictures = [date[..., [0, 1, 2] if date.shape[2] >= 3 else [0, 0, 0]] for date in np.split(pixels, dates, axis=2)]
+    return [np.ascontiguousarray(np.where(valid[..., None], picture, np.uint8(NODATA))) for picture in pictures]
+
+
+def write_preview(path: Path, pictures: Sequence[np.ndarray], caption: str, legend: Mapping[str, Colour]) -> None:
+    """Write RGB pictures of one size side by side (wide ones above each other), over a caption and a key."""
+    from matplotlib.patches import Patch
+
+    from orsikit.report.figures import drawing, shorten
+
+    axis = 0 if pictures[0].shape[1] > 1.5 * pictures[0].shape[0] else 1
+    gap = np.full_like(pictures[0].take([0] * 8, axis), 255)
+    sheet = np.concatenate([part for picture in pictures for part in (gap, picture)][1:], axis)
+    zoom = max(1, 640 // max(sheet.shape))
+    sheet = sheet.repeat(zoom, 0).repeat(zoom, 1)
+    width = max(sheet.shape[1], 480)
+    size = max(10, width / 120)  # points, so that the text stays readable when the picture is shown small
+    line, letters = round(2.1 * size), int(width / (0.85 * size))
+    names = [shorten(name, letters - 8) for name in legend]
+    columns = max(1, letters // (max(map(len, names), default=0) + 8))
+    text = textwrap.wrap(caption, letters)
+    footer = line * (1 + len(text) + -(-len(names) // columns))
+    height = sheet.shape[0] + footer
+    with _drawing, drawing(path, width, height) as figure:
+        figure.figimage(sheet, (width - sheet.shape[1]) // 2, footer, origin="upper")
+        figure.text(8 / width, (footer - line / 3) / height, "\n".join(text), va="top", size=size)
+        if names:
+            keys = [Patch(color=np.divide(colour, 255).tolist()) for colour in legend.values()]
+            figure.legend(keys, names, loc="lower left", ncols=columns, frameon=False, fontsize=size, borderpad=0)

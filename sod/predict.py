@@ -1,0 +1,65 @@
+"""Map the salient objects in a photo, a scene or a folder."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orsikit.cli import run
+from orsikit.maps import MapOptions
+from orsikit.predicting import Output
+from orsikit.runtime import Compute, Predictor
+from orsikit.scene import Reading
+
+if TYPE_CHECKING:
+    from orsikit.predicting.jobs import Images, Job
+    from orsikit.predicting.results import Prediction, Predictions
+
+PHOTO_SIDE = 2200  # up to this size an image is seen whole, as in training
+SCENE_TILE = 1024
+
+
+def predict(
+    source: "Path | Images",
+    *,
+    out: Path | str | None = None,
+    weights: Path | str | None = None,
+    edges: bool = False,
+    options: MapOptions = MapOptions(),
+    reading: Reading = Reading(),
+    output: Output = Output(),
+    compute: Compute = Compute(),
+) -> "Prediction | Predictions":
+    """Map the salient objects in a photo, a scene or a folder.
+
+    An ordinary photo is seen whole and a large scene in blended tiles. The map is a probability in 0..255.
+
+    Args:
+        source: An image or a folder of images. From Python also an H x W x C array in RGB order, or a list.
+        out: A .tif or .png for the map; a .gpkg, .geojson, .shp or .csv for polygons; a folder for several inputs.
+        weights: A checkpoint, a run folder or an exported model (default: the bundled one).
+        edges: Give the network's edge map in place of the saliency map.
+    """
+    from orsikit.maps.predict import FORMATS
+    from orsikit.predicting.driver import predict_scenes
+    from sod.weights import load_predictor
+
+    predictor = load_predictor(weights, compute)
+    work = partial(_predict_scene, predictor, reading, options, edges)
+    return predict_scenes(work, [source], out, predictor, reading, output, options=(options, edges), formats=FORMATS)
+
+
+def _predict_scene(
+    predictor: Predictor, reading: Reading, options: MapOptions, edges: bool, job: "Job"
+) -> "Prediction":
+    from orsikit.maps.predict import predict_map
+    from orsikit.scene import open_scene
+
+    with open_scene(job.images[0], reading, predictor.info) as scene:
+        photo = max(scene.extent.width, scene.extent.height) <= PHOTO_SIDE
+        tile = options.tile or (PHOTO_SIDE if photo else SCENE_TILE)
+        return predict_map(job, scene, predictor, replace(options, tile=tile), edges=edges)
+
+
+if __name__ == "__main__":
+    run(predict)
