@@ -1,8 +1,12 @@
 """Pixel counts, from which every score of a map is worked out."""
 
+from collections.abc import Callable, Iterable
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
+
+Strips = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]  # gives (prediction, truth) from top to bottom
 
 LEVELS = 256
 EXACT_PIXELS = 2**24  # OpenCV returns its counts as float32

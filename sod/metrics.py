@@ -4,15 +4,12 @@ S-measure is from Fan et al., ICCV 2017, and E-measure from Fan et al., IJCAI 20
 of map levels on object and background in the four quadrants around the object's centre, so pixels are visited once.
 """
 
-from collections.abc import Callable, Iterable
-
 import cv2
 import numpy as np
 
-from orsikit.confusion import LEVELS, at_or_above, count_pixels, f_measure, ratio
+from orsikit.confusion import LEVELS, Strips, at_or_above, count_pixels, f_measure, ratio
 
 BETA_SQUARED = 0.3
-Strips = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
 
 
 class SaliencyScores:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 from affine import Affine
-from rasterio._err import CPLE_BaseError
 from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
+from orsikit.inspection import footprint
 from orsikit.scene import Grid, Raster
 from orsikit.scene.resample import Masked, read_onto
 
@@ -82,21 +82,9 @@ def place_dates(before: Raster, after: Raster) -> tuple[Date, Date, Window]:
 
 def _overlap(first: Grid, second: Grid, names: str) -> tuple[Window, float]:
     """The window of `first` around what `second` covers, and the side of a pixel of `second` in pixels of `first`."""
-    apart = OrsiError(f"{names} do not overlap; check that they show the same place, and that each has the right CRS")
-    try:
-        outline = _carry(shapely.box(0, 0, first.width, first.height), first, second)
-    except CPLE_BaseError:  # too far away for the other's projection
-        raise apart from None
-    both = outline & shapely.box(0, 0, second.width, second.height) if outline.is_valid else shapely.Polygon()
-    if not both.area:
-        raise apart
-    back = _carry(both, second, first)
-    left, top, right, bottom = np.round(back.bounds).clip(0, first.shape[::-1] * 2).astype(int).tolist()
+    outline = footprint(second, first)
+    both = outline & shapely.box(0, 0, first.width, first.height)
+    left, top, right, bottom = map(round, both.bounds if both.area else (0, 0, 0, 0))
     if right <= left or bottom <= top:
-        raise apart
-    return Window(left, top, right - left, bottom - top), (back.area / both.area) ** 0.5
-
-
-def _carry(shape: shapely.Geometry, source: Grid, target: Grid) -> shapely.Geometry:
-    dense = shapely.segmentize(shape, shape.length / 64)
-    return shapely.transform(dense, lambda points: target.to_pixels(source.to_map(points), source.crs))
+        raise OrsiError(f"{names} do not overlap; check that they show the same place, and that each has the right CRS")
+    return Window(left, top, right - left, bottom - top), (outline.area / (second.width * second.height)) ** 0.5

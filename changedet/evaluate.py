@@ -1,0 +1,90 @@
+"""Score change maps against their truth, and compare methods."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orsikit.cli import run
+from orsikit.errors import OrsiError
+from orsikit.masks import IGNORE, MaskOptions
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from orsikit.report.comparison import Comparison, Outcome
+    from orsikit.report.methods import Method
+    from orsikit.report.study import Study
+
+
+def evaluate(
+    *,
+    pred: Sequence[Path | str] | Path | str,
+    truth: Path | str,
+    images: Sequence[Path | str] = (),
+    out: Path | str | None = None,
+    json: Path | str | None = None,
+    threshold: float = 0.5,
+    masks: MaskOptions = MaskOptions(),
+    overwrite: bool = False,
+) -> "Comparison":
+    """Score change maps: overall accuracy, and the precision, recall, F1 and IoU of change, over all pixels pooled.
+
+    Args:
+        pred: A folder of maps for each method, paired with the truth by name; or a file for each.
+        truth: The folder of labels, or one label.
+        images: The earlier and the later imagery, to show beside the maps.
+        out: A folder for the table as CSV and Markdown, the curves, a side-by-side grid and the worst cases.
+        json: A file for the scores: one flat object, or one for each method by its name where there are several.
+        threshold: The probability from which a pixel has changed, for maps that hold probabilities.
+        masks: How to read the truth.
+        overwrite: Replace earlier results.
+    """
+    from orsikit.report.comparison import Scoring, compare
+
+    if not 0 < threshold <= 1:
+        raise OrsiError(f"--threshold takes a probability above 0 and up to 1, but got {threshold}")
+    level = math.ceil(threshold * 255)
+    note = (
+        "Precision, recall, F1 and IoU are those of change, from all pixels pooled; no mean with the unchanged class."
+    )
+    score, classify = partial(_score, level), partial(_classify, level)
+    scoring = Scoring(score, classify, binary=False, dates=("before", "after"), f_name="F1", note=note)
+    return compare(scoring, pred, truth, images, masks, out=out, json=json, overwrite=overwrite)
+
+
+def _score(level: int, study: "Study", method: "Method") -> "Outcome":
+    import numpy as np
+
+    from changedet.metrics import ChangeScores
+    from orsikit.confusion import LEVELS, count_pixels, pooled_curves
+    from orsikit.report.comparison import Outcome
+
+    names = study.encoding.classes
+    classes = method.classes if method.classes and len(names) > 2 else 2  # else one side knows only change
+    total, counts, images, faults = ChangeScores(classes), np.zeros((2, LEVELS), np.int64), [], []
+    for _, strips in study.each(method):
+        one = ChangeScores(classes)
+        for prediction, truth in strips():
+            found = _classify(level, method, prediction)
+            changed = np.where(truth == IGNORE, truth, truth > 0)
+            one.add(*((found, truth) if classes > 2 else (found > 0, changed)))
+            counts += count_pixels(changed, prediction, 2, LEVELS)
+        total.merge(one)
+        images.append(one.result() if one.matrix.any() else {})
+        faults.append(float(one.matrix.sum() - one.matrix.trace()))
+    scores = total.result()
+    precision, recall, f1 = (np.array([scores[key]]) for key in ("precision", "recall", "f1"))
+    shaded = not method.classes and counts[:, 1:-1].any()
+    by_class = {names[n] if n < len(names) else f"class {n}": entry for n, entry in total.by_class().items()}
+    curves = pooled_curves(counts) if shaded else (precision, recall, f1)
+    return Outcome(scores, curves, int(total.matrix.sum()), images, faults, by_class if classes > 2 else {})
+
+
+def _classify(level: int, method: "Method", prediction: "np.ndarray") -> "np.ndarray":
+    return prediction if method.classes else prediction >= level
+
+
+if __name__ == "__main__":
+    run(evaluate)

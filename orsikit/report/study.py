@@ -1,0 +1,103 @@
+"""Several methods' predictions, paired with one truth and checked before any is scored."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from orsikit.confusion import Strips
+from orsikit.errors import OrsiError, raise_all
+from orsikit.inspection import WHOLE_PIXELS, inspect_all, same_pixels
+from orsikit.listing import list_images, pair_files
+from orsikit.masks import IGNORE, Encoding, MaskOptions
+from orsikit.masks.decide import decide
+from orsikit.masks.stored import LabelFile, take_census
+from orsikit.report.methods import Method, decide_method, glance, strip_windows
+from orsikit.scene import Grid
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One truth file, with each method's prediction by the method's name, and its imagery where that was given."""
+
+    truth: Path
+    grid: Grid
+    predictions: dict[str, Path]
+    images: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Study:
+    """What is to be compared."""
+
+    cases: list[Case]
+    methods: list[Method]
+    encoding: Encoding
+
+    def each(self, method: Method) -> Iterator[tuple[Case, Strips]]:
+        """Every case, with a function that gives its `strips` as often as needed."""
+        for case in tqdm(self.cases, f"Scoring {method.name}", leave=False, delay=1, disable=None):
+            strips: Strips = partial(self.strips, case, method)
+            yield case, list(strips()).copy if case.grid.width * case.grid.height <= WHOLE_PIXELS else strips
+
+    def strips(self, case: Case, method: Method) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """(prediction, truth) from top to bottom. The truth is IGNORE where either has nothing to say."""
+        with closing(LabelFile(case.truth)) as labels, closing(LabelFile(case.predictions[method.name])) as file:
+            for window in strip_windows(case.grid):
+                truth, (prediction, missing) = self.encoding.read(labels, window), method.read(file, window)
+                truth[missing] = IGNORE
+                yield prediction, truth
+
+
+def open_study(
+    predictions: Sequence[Path], truth: Path, images: Sequence[Path], masks: MaskOptions, *, binary: bool
+) -> Study:
+    """Pair files or folders by name. Missing partners, damaged files and differing grids are reported together."""
+    places = [truth, *predictions, *images]
+    raise_all([f"{place}: no such file or folder; check the path" for place in places if not place.exists()])
+    groups = [list_images(place) if place.is_dir() else [place] for place in places]
+    raise_all([f"{place}: no images; check the path" for place, files in zip(places, groups, strict=True) if not files])
+    if any(place.is_dir() for place in places):
+        pairs, problems = pair_files(*groups)
+        rows = list(pairs.values())
+    else:
+        rows, problems = [tuple(places)], []
+    names = _method_names(predictions)
+    truths, unread = inspect_all(take_census, [row[0] for row in rows], "labels")
+    maps, damaged = inspect_all(glance, [path for row in rows for path in row[1 : 1 + len(names)]], "predictions")
+    problems += unread + damaged
+    for label, *others in rows:
+        for path in others[: len(names)]:
+            if label in truths and path in maps and not same_pixels(first := truths[label].grid, maps[path].grid):
+                second = maps[path].grid
+                problems.append(
+                    f"{path}: lies on other ground than {label}; warp one onto the other's grid"
+                    if first.shape == second.shape
+                    else f"{path}: {second.width} x {second.height} px, but {label} is {first.width} x "
+                    f"{first.height}; save predictions at the truth's size"
+                )
+    raise_all(problems)
+    encoding = decide(list(truths.values()), masks, binary=binary)
+    log.info(f"Truth: {encoding}")
+    cases = [
+        Case(row[0], truths[row[0]].grid, dict(zip(names, row[1:], strict=False)), row[1 + len(names) :])
+        for row in rows
+    ]
+    methods = [decide_method(name, [maps[case.predictions[name]] for case in cases], encoding, masks) for name in names]
+    return Study(cases, methods, encoding)
+
+
+def _method_names(places: Sequence[Path]) -> list[str]:
+    """The end of each path, as short as still tells them apart."""
+    parts = [place.resolve().parts for place in places]
+    for length in range(1, max(map(len, parts), default=0) + 1):
+        if len(set(names := ["/".join(path[-length:]) for path in parts])) == len(parts):
+            return names
+    raise OrsiError("--pred needs one or more different folders or files")

@@ -1,0 +1,143 @@
+import json
+
+import numpy as np
+import pytest
+import rasterio
+from affine import Affine
+from PIL import Image
+
+from changedet.evaluate import evaluate
+from orsikit.cli import run
+from orsikit.errors import OrsiError
+from orsikit.masks import MaskOptions
+from orsikit.report import methods, study
+from orsikit.report.pictures import ERRORS
+
+TRUTH = np.zeros((40, 40), np.uint8)
+TRUTH[10:30, 10:30] = 1
+FOUND = np.zeros_like(TRUTH)
+FOUND[10:30, 15:40] = 1  # 300 hits, 200 false alarms, 100 misses
+SCORES = {"oa": 1300 / 1600, "precision": 0.6, "recall": 0.75, "f1": 2 / 3, "iou": 0.5}
+
+
+def save(path, pixels, left=500_000, mask=None, **profile):
+    path.parent.mkdir(exist_ok=True, parents=True)
+    if path.suffix != ".tif":
+        Image.fromarray(pixels).save(path)
+        return path
+    place = Affine(1, 0, left, 0, -1, 4_000_000)
+    with rasterio.open(path, "w", "GTiff", 40, 40, 1, "EPSG:32650", place, pixels.dtype, **profile) as file:
+        file.write(pixels, 1)
+        if mask is not None:
+            file.write_mask(mask)
+    return path
+
+
+@pytest.fixture
+def truth(tmp_path):
+    return save(tmp_path / "truth/农田 1.png", TRUTH * 255).parent
+
+
+@pytest.mark.parametrize(
+    "suffix, pixels",
+    [
+        (".png", FOUND * 255),
+        (".png", FOUND),
+        (".png", FOUND.astype(bool)),
+        (".png", FOUND * 3),
+        (".png", FOUND * 150 + 40),
+        (".png", FOUND * np.uint16(65535)),
+        (".png", np.dstack([FOUND * 255] * 4)),
+        (".bmp", np.dstack([FOUND * 255, FOUND * 250, FOUND * 255])),
+        (".jpg", FOUND * 255),
+        (".tif", FOUND * np.uint16(255)),
+        (".tif", FOUND * np.float32(0.6) + np.float32(0.2)),
+    ],
+)
+def test_every_way_of_saving_a_map_scores_the_same(tmp_path, truth, suffix, pixels):
+    pred = save(tmp_path / f"pred/农田 1{suffix}", pixels).parent
+    assert evaluate(pred=pred, truth=truth).scores == pytest.approx(SCORES)
+
+
+def test_the_command_writes_one_flat_object(tmp_path, truth, capsys):
+    pred = save(tmp_path / "pred/农田 1.png", FOUND * 255).parent
+    run(evaluate, ["--pred", str(pred), "--truth", str(truth), "--json", str(tmp_path / "s.json")])
+    assert json.loads((tmp_path / "s.json").read_text(encoding="utf-8")) == pytest.approx(SCORES)
+    assert capsys.readouterr().out.splitlines()[2].split() == ["pred", "0.8125", "0.6000", "0.7500", "0.6667", "0.5000"]
+    with pytest.raises(OrsiError, match="already exists"):
+        evaluate(pred=pred, truth=truth, json=tmp_path / "s.json")
+
+
+def test_the_threshold_cuts_probabilities(tmp_path, truth):
+    pred = save(tmp_path / "pred/农田 1.png", FOUND * 140 + TRUTH * 100).parent
+    assert evaluate(pred=pred, truth=truth, threshold=0.9).scores["precision"] == 1
+    assert evaluate(pred=pred, truth=truth, threshold=0.3).scores["recall"] == 1
+
+
+def test_scenes_are_scored_in_strips_without_nodata_or_ignored_pixels(tmp_path, monkeypatch):
+    for module in (methods, study):
+        monkeypatch.setattr(module, "WHOLE_PIXELS", 7 * 40)
+    labels, observed = TRUTH.copy(), np.ones((40, 40), bool)
+    labels[:, :15], observed[:, 35:] = 9, False
+    pred = save(tmp_path / "change.tif", FOUND * 255, mask=observed)
+    result = evaluate(pred=pred, truth=save(tmp_path / "label.tif", labels), masks=MaskOptions(ignore_value=(9,)))
+    assert (result.scores["precision"], result.scores["recall"]) == (0.75, 1)
+    assert "800 pixels (50.0%)" in str(result)
+
+
+def test_classes_are_scored_and_a_binary_method_gets_only_change_figures(tmp_path):
+    labels = TRUTH.copy()
+    labels[20:30] *= 2
+    methods = save(tmp_path / "ids.png", TRUTH * 2), save(tmp_path / "mask.png", TRUTH * 255)
+    names = MaskOptions(class_names=("same", "road", "house"))
+    result = evaluate(pred=methods, truth=save(tmp_path / "label.png", labels), masks=names)
+    assert result.methods["ids.png"].classes["house"] == {"precision": 0.5, "recall": 1, "f1": 2 / 3, "iou": 0.5}
+    assert (result.scores["f1"], result.scores["class_mean_iou"]) == (1, 0.25)
+    assert result.methods["mask.png"].scores == dict.fromkeys(SCORES, 1)
+
+
+def test_predictions_may_use_the_truths_colours(tmp_path):
+    colours = np.uint8([[255, 255, 255], [200, 0, 0]])
+    files = {"pred": save(tmp_path / "a.png", colours[FOUND]), "truth": save(tmp_path / "b.png", colours[TRUTH])}
+    assert evaluate(**files, masks=MaskOptions(background="white")).scores == pytest.approx(SCORES)
+
+
+def test_all_problems_are_reported_at_once(tmp_path):
+    for name in "abcd":
+        save(tmp_path / f"truth/{name}.tif", TRUTH)
+    save(tmp_path / "pred/a.png", FOUND[:30])
+    save(tmp_path / "pred/b.tif", FOUND, left=500_010)
+    cut = save(tmp_path / "pred/c.png", FOUND)
+    cut.write_bytes(cut.read_bytes()[:50])
+    with pytest.raises(OrsiError) as error:
+        evaluate(pred=tmp_path / "pred", truth=tmp_path / "truth")
+    for part in ("4 problems", "a.png: 40 x 30 px", "b.tif: lies on other", "c.png: damaged", "d.tif: no file"):
+        assert part in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "pixels, profile, message",
+    [
+        (FOUND * np.float32(9) - 4, {}, "not logits"),
+        (FOUND * 255, {"nodata": 0}, "--label-nodata keep"),
+        (np.where(TRUTH, np.uint8(255), FOUND), {}, "both ids and levels"),
+    ],
+)
+def test_ambiguous_predictions_are_refused(tmp_path, truth, pixels, profile, message):
+    with pytest.raises(OrsiError, match=message):
+        evaluate(pred=save(tmp_path / "pred/农田 1.tif", pixels, **profile).parent, truth=truth)
+
+
+def test_a_comparison_writes_tables_and_pictures(tmp_path, truth):
+    maps = {"=ours/out": FOUND, "$theirs$/out": TRUTH}
+    folders = [save(tmp_path / name / "农田 1.png", pixels * 255).parent for name, pixels in maps.items()]
+    out = tmp_path / "report"
+    evaluate(pred=folders, truth=truth, images=[truth, truth], out=out, json=tmp_path / "s.json")
+    assert json.loads((tmp_path / "s.json").read_text(encoding="utf-8"))["$theirs$/out"]["f1"] == 1
+    assert (out / "comparison.csv").read_text(encoding="utf-8-sig").splitlines()[1].startswith("'=ours/out,0.8125,0.6,")
+    assert "| 0.6667 " in (out / "comparison.md").read_text(encoding="utf-8")
+    assert "农田 1" in (out / "images.csv").read_text(encoding="utf-8-sig")
+    assert {"curves.png", "grid.png"} < {path.name for path in out.iterdir()}
+    worst = np.asarray(Image.open(next(out.glob("worst-1-*"))).convert("RGB"))
+    alarms, misses = ((worst == ERRORS[kind]).all(2).sum() for kind in ("false alarm", "miss"))
+    assert (alarms, misses) == pytest.approx((200 * 6.4**2, 100 * 6.4**2), rel=0.1)

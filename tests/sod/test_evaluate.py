@@ -1,0 +1,45 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from orsikit.cli import run
+from sod.evaluate import evaluate
+from sod.metrics import SaliencyScores
+
+
+@pytest.fixture
+def expected(tmp_path):
+    """Three maps and masks under differing prefixes, and their scores."""
+    scores, rng = SaliencyScores(), np.random.default_rng(0)
+    for number in range(3):
+        truth = np.zeros((30, 40 + number), np.uint8)
+        truth[5 : 5 + 9 * number, 8:30] = 1
+        levels = truth * 100 + rng.integers(0, 130, truth.shape, np.uint8)
+        scores.add(levels, truth)
+        for name, pixels in (("pred/map", levels), ("truth/mask", truth * 255)):
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            Image.fromarray(pixels).save(tmp_path / f"{name}_{number}.png")
+    return scores.result()
+
+
+def test_the_command_gives_the_metrics_as_one_flat_object(tmp_path, expected):
+    run(evaluate, [f"--{flag}={tmp_path / flag}" for flag in ("pred", "truth", "json")])
+    assert json.loads((tmp_path / "json").read_text(encoding="utf-8")) == pytest.approx(expected)
+    assert list(expected) == ["s_measure", "adaptive_f", "mean_f", "max_f", "max_e", "iou", "mae"]
+
+
+def test_methods_are_compared_in_one_table(tmp_path, expected):
+    truth = tmp_path / "truth"
+    result = evaluate(pred=[tmp_path / "pred", truth], truth=truth, images=truth, out=tmp_path / "out")
+    assert [(row["method"], row["mae"]) for row in result.tables()["comparison"]] == [
+        ("pred", pytest.approx(expected["mae"])),
+        ("truth", 0),
+    ]
+    assert {path.name for path in (tmp_path / "out").glob("*.png")} == {
+        "curves.png",
+        "grid.png",
+        "worst-1-pred.png",
+        "worst-2-truth.png",
+    }
