@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import io
 import logging
+import os
 import sys
 import types
 import typing
@@ -46,7 +47,7 @@ def run(function: Callable[..., object], argv: Sequence[str] | None = None) -> N
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)
-    if result is not None:
+    if result is not None and os.environ.get("RANK", "0") == "0":  # under torchrun, once
         print(result)
     if failures := getattr(result, "failures", None):
         sys.exit("\n".join(f"error: {failure}" for failure in failures))
@@ -76,9 +77,11 @@ def _parameters(target: Callable[..., object]) -> Iterator[tuple[inspect.Paramet
         hint = parameter.annotation
         if isinstance(hint, str):  # quoted, so that later members of a union need no import
             hint = eval(hint.split(" | ")[0], vars(sys.modules[target.__module__]))
-        if typing.get_origin(hint) in (typing.Union, types.UnionType):
-            hint = typing.get_args(hint)[0]
-        yield parameter, hint
+        yield parameter, _first_member(hint)
+
+
+def _first_member(hint: Any) -> Any:
+    return typing.get_args(hint)[0] if typing.get_origin(hint) in (typing.Union, types.UnionType) else hint
 
 
 def _add_arguments(parser: argparse.ArgumentParser, target: Callable[..., object], *, flags_only: bool) -> None:
@@ -111,7 +114,7 @@ def _type_options(hint: Any, default: object) -> dict[str, Any]:
         return {"type": hint}
     if members[0] in (int, float):
         return {"nargs": "+", "action": _Numbers, "const": members[0]}
-    return {"nargs": "+", **_type_options(members[0], default)}
+    return {"nargs": "+", **_type_options(_first_member(members[0]), default)}
 
 
 class _Numbers(argparse.Action):
@@ -128,5 +131,6 @@ def _call(target: Callable[..., object], values: dict[str, Any]) -> object:
     arguments = {}
     for parameter, hint in _parameters(target):
         grouped = isinstance(hint, type) and dataclasses.is_dataclass(hint)
-        arguments[parameter.name] = _call(hint, values) if grouped else values[parameter.name]
+        value = _call(hint, values) if grouped else values[parameter.name]
+        arguments[parameter.name] = tuple(value) if typing.get_origin(hint) is tuple and value else value
     return target(**arguments)

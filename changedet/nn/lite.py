@@ -1,0 +1,53 @@
+"""FCA-EF-lite: the paper's Transformer encoder and CNN decoder, behind an ImageNet stem that sees each date alone."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from orsikit.nn.backbone import LARGE, MobileNet
+from orsikit.nn.blocks import ConvBlock, Merge, TransformerBlock, head, resize
+
+WIDTH = 128
+
+
+class Difference(nn.Module):
+    """Fuse both dates' features with their absolute difference."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.fuse = nn.Sequential(ConvBlock(3 * inputs, outputs, 1), ConvBlock(outputs, outputs))
+
+    def forward(self, both: Tensor) -> Tensor:
+        before, after = both.chunk(2)
+        return self.fuse(torch.cat([before, after, (before - after).abs()], 1))
+
+
+class FCAEFLite(nn.Module):
+    """MobileNetV3-Large to stride 16 on each date, Transformer stages at strides 16 and 32, and a CNN decoder.
+
+    Tokens get no position code: the convolutions before them carry place, so any tile size behaves alike.
+    In training it returns a list: the result, then logits at strides 16, 8 and 4 for deep supervision.
+    """
+
+    def __init__(self, bands: int = 3, outputs: int = 1) -> None:
+        super().__init__()
+        self.backbone = MobileNet(LARGE, bands, blocks=12)
+        self.differences = nn.ModuleList(Difference(*widths) for widths in ((16, 16), (24, 32), (40, 64), (112, WIDTH)))
+        self.encoder = nn.ModuleList(
+            nn.Sequential(TransformerBlock(WIDTH, 2, 2), TransformerBlock(WIDTH, 2, 2)) for _ in range(2)
+        )
+        self.decoder = nn.ModuleList([Merge(WIDTH, WIDTH, 96), Merge(64, 96, 64), Merge(32, 64, 32), Merge(16, 32, 16)])
+        self.side_heads = nn.ModuleList(head(width, outputs) for width in (96, 64, 32))
+        self.head = head(16, outputs, 3)
+
+    def forward(self, pair: Tensor) -> Tensor | list[Tensor]:
+        pyramid = self.backbone(torch.cat(pair.chunk(2, 1)))
+        stages = [difference(both) for difference, both in zip(self.differences, pyramid, strict=True)]
+        stages[-1] = self.encoder[0](stages[-1])
+        decoded = [self.encoder[1](F.max_pool2d(stages[-1], 2, ceil_mode=True))]
+        for merge in self.decoder:
+            decoded.append(merge(stages.pop(), decoded[-1]))
+        logits = resize(self.head(decoded[-1]), pair)
+        if not self.training:
+            return logits
+        return [logits, *(side(features) for side, features in zip(self.side_heads, decoded[1:-1], strict=True))]

@@ -1,0 +1,1 @@
+"""Network parts and losses that more than one job uses."""

@@ -1,0 +1,31 @@
+"""Losses on logits. `truth` lies in 0..1 and `known` is 1 where a pixel counts; all are N x K x H x W."""
+
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def binary_cross_entropy(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    """The mean over known pixels."""
+    return F.binary_cross_entropy_with_logits(logits, truth, known, reduction="sum") / known.sum().clamp(min=1)
+
+
+def iou_loss(probability: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    """One minus the soft IoU of each image, averaged, so that a small object counts as much as a large one."""
+    both = (probability * truth * known).sum((2, 3))
+    either = ((probability + truth) * known).sum((2, 3)) - both
+    return 1 - ((both + 1) / (either + 1)).mean()
+
+
+def dice_loss(probability: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    """One minus the soft F1 of each channel over the whole batch, averaged."""
+    both = (probability * truth * known).sum((0, 2, 3))
+    return 1 - ((2 * both + 1) / (((probability + truth) * known).sum((0, 2, 3)) + 1)).mean()
+
+
+def shrink(truth: Tensor, known: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
+    """`truth` and `known` at the size of a side output: the foreground's share of each cell's known pixels."""
+    if like.shape[-2:] == truth.shape[-2:]:
+        return truth, known
+    size = (like.shape[-2], like.shape[-1])
+    share = F.adaptive_avg_pool2d(known, size)
+    return F.adaptive_avg_pool2d(truth * known, size) / share.clamp(min=1e-6), share

@@ -1,0 +1,132 @@
+"""The three runtimes. Each imports its library only when used, and takes uint8 pixels N x H x W x C."""
+
+import queue
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from orsikit import telemetry
+from orsikit.errors import OrsiError
+from orsikit.model_info import METADATA_KEY, ModelInfo, Task
+
+if TYPE_CHECKING:
+    from torch import nn
+
+GPU_BATCH = 16
+MOST_STREAMS = 4  # each holds one tile's activations, so more would unbound memory on a large machine
+
+
+class Engine(Protocol):
+    """What `Predictor` needs of a runtime."""
+
+    info: ModelInfo
+    batch: int
+    fixed_size: tuple[int, int] | None
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray: ...
+
+
+class TorchEngine:
+    """Eager PyTorch; on CUDA in half precision and in batches."""
+
+    fixed_size: tuple[int, int] | None = None
+
+    def __init__(self, network: "nn.Module", info: ModelInfo, device: str) -> None:
+        from orsikit.devices import pick_device
+        from orsikit.nn.inference import Inference
+
+        self.info, self.device = info, pick_device(device)
+        self.batch = 1 if self.device.type == "cpu" else GPU_BATCH
+        self.network = Inference(network, info).to(self.device).eval()
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        import torch
+
+        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self.device.type == "cuda"):
+            return self.network(torch.tensor(pixels, device=self.device)).float().cpu().numpy()
+
+
+class GraphEngine:
+    """What the runtimes of exported files share. Our graphs take pixels as they are; Ultralytics' take floats."""
+
+    batch = 1
+
+    def __init__(self, info: ModelInfo, takes_pixels: bool, shape: Sequence[object]) -> None:
+        self.info, self.takes_pixels = info, takes_pixels
+        height, width = shape[1:3] if takes_pixels else shape[2:]
+        self.fixed_size = (height, width) if isinstance(height, int) and isinstance(width, int) else None
+
+    def _feed(self, image: np.ndarray) -> np.ndarray:
+        """One H x W x C image as the graph's input."""
+        if self.fixed_size not in (None, image.shape[:2]):
+            raise OrsiError(f"the exported model takes {self.fixed_size} px alone; export it with dynamic=True")
+        if self.takes_pixels:
+            return image[None]
+        normalised = (image / np.float32(255) - np.float32(self.info.mean)) / np.float32(self.info.std)
+        return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None])
+
+
+class OnnxEngine(GraphEngine):
+    """ONNX Runtime on the CPU."""
+
+    def __init__(self, path: Path, task: Task) -> None:
+        telemetry.opt_out()
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        try:
+            self.session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        except Exception as error:  # its errors share no base class
+            raise _unreadable(path) from error
+        self.input = self.session.get_inputs()[0]
+        settings = self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+        super().__init__(ModelInfo.from_json(settings, path, task), "uint8" in self.input.type, self.input.shape)
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.session.run(None, {self.input.name: self._feed(image)})[0] for image in pixels])
+
+
+class OpenVinoEngine(GraphEngine):
+    """OpenVINO on the CPU. Tiles run side by side, each alone, so a result never depends on its batch."""
+
+    def __init__(self, path: Path, task: Task) -> None:
+        telemetry.opt_out()
+        import openvino
+
+        core = openvino.Core()
+        try:
+            model = core.read_model(path)
+        except RuntimeError as error:
+            raise _unreadable(path) from error
+        key = ["framework", METADATA_KEY]  # where OpenVINO keeps an ONNX file's metadata
+        settings = model.get_rt_info(key).astype(str) if model.has_rt_info(key) else None
+        shape = [axis.get_length() if axis.is_static else None for axis in model.input().partial_shape]
+        takes_pixels = model.input().element_type == openvino.Type.u8
+        super().__init__(ModelInfo.from_json(settings, path, task), takes_pixels, shape)
+
+        streams = min(core.get_property("CPU", "RANGE_FOR_STREAMS")[1], MOST_STREAMS)
+        options = {"NUM_STREAMS": streams, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+        compiled = core.compile_model(model, "CPU", options)
+        self.batch, self.threads = 2 * streams, ThreadPoolExecutor(streams)
+        self.idle: queue.LifoQueue[Any] = queue.LifoQueue()
+        for _ in range(streams):
+            self.idle.put(compiled.create_infer_request())
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return np.concatenate(list(self.threads.map(self._run, pixels)))
+
+    def _run(self, image: np.ndarray) -> np.ndarray:
+        request = self.idle.get()
+        try:
+            request.start_async(self._feed(image))
+            request.wait()
+            return request.get_output_tensor(0).data.copy()
+        finally:
+            self.idle.put(request)
+
+
+def _unreadable(path: Path) -> OrsiError:
+    return OrsiError(f"{path} is not a complete ONNX or OpenVINO model; export it again")

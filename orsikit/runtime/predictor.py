@@ -1,0 +1,125 @@
+"""A network as a picklable callable, which each process loads once and in the fastest runtime at hand."""
+
+import functools
+import hashlib
+import logging
+import shutil
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from orsikit.errors import OrsiError
+from orsikit.files import cache_folder, fingerprint
+from orsikit.model_info import ModelInfo, Task
+from orsikit.plugins import plugin_file
+from orsikit.runtime.engines import Engine, OnnxEngine, OpenVinoEngine, TorchEngine
+
+if TYPE_CHECKING:
+    from torch import nn
+
+log = logging.getLogger(__name__)
+Load = Callable[[Path], tuple["nn.Module", ModelInfo]]
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where and how the network runs.
+
+    Attributes:
+        device: auto, cpu, cuda, cuda:N or mps.
+        runtime: auto takes PyTorch in half precision on a GPU and OpenVINO on a CPU.
+        scheduler: Address of a Dask scheduler whose workers do the work.
+        model: FILE.py:NAME of your own network, for weights trained with one. A weights file alone runs no code.
+    """
+
+    device: str = "auto"
+    runtime: Literal["auto", "torch", "openvino", "onnx"] = "auto"
+    scheduler: str | None = None
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Maps uint8 pixels N x H x W x C to float32 results: probabilities N x K x H x W, or a detector's rows."""
+
+    source: Path
+    task: Task
+    compute: Compute
+    load: Load
+    key: str  # of the weights' content and the code that builds the network
+
+    @property
+    def info(self) -> ModelInfo:
+        """The settings stored with the weights."""
+        return self._engine().info
+
+    @property
+    def batch(self) -> int:
+        """How many tiles are worth sending at once."""
+        return self._engine().batch
+
+    @property
+    def fixed_size(self) -> tuple[int, int] | None:
+        """The only height and width that a file exported without dynamic axes takes."""
+        return self._engine().fixed_size
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        return self._engine()(np.ascontiguousarray(pixels))
+
+    def _engine(self) -> Engine:
+        with _loading:
+            return _open(self)
+
+
+def open_predictor(source: Path, task: Task, compute: Compute, load: Load) -> Predictor:
+    """A predictor for a checkpoint, which `load` turns into a network, or for an exported `.onnx` or `.xml` file.
+
+    `load` must pickle, compare equal after that, and import PyTorch only when called: a cached model needs none.
+    """
+    if not source.is_file():
+        raise OrsiError(f"{source}: no such weights file")
+    files = [source, source.with_suffix(".bin")] if source.suffix == ".xml" else [source]
+    digests = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+    code = plugin_file(compute.model) if compute.model else None
+    key = fingerprint(*digests, task, compute.model, code, version("orsikit"))
+    return Predictor(source.resolve(), task, compute, load, key)
+
+
+@functools.lru_cache(maxsize=4)
+def _open(predictor: Predictor) -> Engine:
+    source, runtime = predictor.source, predictor.compute.runtime
+    if source.suffix in (".onnx", ".xml"):
+        if runtime == "torch" or (runtime == "onnx" and source.suffix == ".xml"):
+            raise OrsiError(f"{source} cannot run in {runtime}; leave --runtime out")
+    elif runtime == "torch" or (runtime == "auto" and _wants_gpu(predictor.compute.device)):
+        return TorchEngine(*predictor.load(source), predictor.compute.device)
+    else:
+        source = _compiled(predictor)
+    return (OnnxEngine if runtime == "onnx" else OpenVinoEngine)(source, predictor.task)
+
+
+def _wants_gpu(device: str) -> bool:
+    if device != "auto":
+        return device != "cpu"
+    if not shutil.which("nvidia-smi"):  # asking PyTorch costs seconds
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def _compiled(predictor: Predictor) -> Path:
+    path = cache_folder("compiled") / f"{predictor.key}.onnx"
+    if not path.exists():
+        from orsikit.runtime.export import write_onnx
+
+        network, info = predictor.load(predictor.source)
+        log.info("Compiling %s for this machine, once", predictor.source.name)
+        write_onnx(network, info, path)
+    return path

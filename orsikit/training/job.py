@@ -1,0 +1,60 @@
+"""What the loop must be told about a task."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from torch import Tensor
+
+from orsikit.scene import Reading, Source
+from orsikit.training.recipe import Recipe
+from orsikit.zoo import Zoo
+
+
+class Scores(Protocol):
+    """A picklable accumulator of a task's metrics."""
+
+    def add(self, prediction: np.ndarray, truth: np.ndarray) -> None: ...
+    def merge(self, other: Any) -> None: ...
+    def result(self) -> dict[str, float]: ...
+
+
+class Job(ABC):
+    """A task's reading, augmentation, loss and metrics.
+
+    Attributes:
+        zoo: Its networks.
+        headline: The metric that picks the best checkpoint.
+        sees_whole: Whether an image is resized to the input size, rather than cropped at its own resolution.
+    """
+
+    zoo: ClassVar[Zoo]
+    headline: ClassVar[str]
+    sees_whole: ClassVar[bool]
+
+    @abstractmethod
+    def read(self, images: tuple[Path, ...], reading: Reading) -> tuple[np.ndarray, np.ndarray]:
+        """A whole sample as uint8 H x W x C and where it is valid, as prediction would read it."""
+
+    @abstractmethod
+    def open(self, images: tuple[Path, ...], reading: Reading) -> Source:
+        """The same for a scene that is read in windows."""
+
+    @abstractmethod
+    def loss(self, outputs: list[Tensor], mask: Tensor, recipe: Recipe) -> Tensor:
+        """The loss of a network's result and side outputs against class ids N x H x W."""
+
+    @abstractmethod
+    def scores(self, classes: int) -> Scores:
+        """An empty accumulator."""
+
+    @abstractmethod
+    def scored(self, levels: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        """Which of the 8-bit foreground probability and the class ids the metrics take."""
+
+    def distort(
+        self, planes: np.ndarray, mask: np.ndarray, recipe: Recipe, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The task's own augmentation of a crop C x H x W and its mask."""
+        return planes, mask

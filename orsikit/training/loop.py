@@ -1,0 +1,177 @@
+"""The training loop."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from orsikit.checkpoint import write_checkpoint
+from orsikit.errors import OrsiError
+from orsikit.model_info import ModelInfo
+from orsikit.nn.inference import Inference
+from orsikit.training.batches import Batches, jitter_colours
+from orsikit.training.job import Job
+from orsikit.training.run_folder import RunFolder
+from orsikit.training.state import State
+from orsikit.training.store import Decoded
+from orsikit.training.validation import validate
+from orsikit.training.world import World
+
+log = logging.getLogger(__name__)
+
+SAVE_SECONDS = 60
+CHECK_STEPS = 10  # reading the loss makes a GPU wait, so it is read this seldom, and before every save
+GRADIENT_NORM = 5.0
+VALIDATION_SHARE = 0.1  # of a run with a time limit, at most
+
+
+@dataclass
+class Trainer:
+    """Takes a `State` to the end of its recipe, validating and saving on the way."""
+
+    job: Job
+    state: State
+    info: ModelInfo
+    batches: Batches
+    held_out: list[Decoded]
+    folder: RunFolder
+    world: World
+    mixed: bool
+    workers: int
+
+    def __post_init__(self) -> None:
+        device = self.world.device
+        self.recipe, self.progress = self.state.recipe, self.state.progress
+        self.model = Inference(self.state.average, self.info).to(device)
+        self.half = torch.float16 if self.mixed and not torch.cuda.is_bf16_supported(False) else torch.bfloat16
+        self.scaler = torch.GradScaler(device.type, enabled=self.half == torch.float16)
+        self.losses: list[Tensor] = []
+        self.validation_seconds = self.validated_at = 0.0
+
+    def run(self) -> None:
+        """Train until the schedule ends. Ctrl-C saves, then raises KeyboardInterrupt."""
+        progress, world = self.progress, self.world
+        network = world.wrap(self.state.network)
+        stream = self.batches.stream(progress.step, self.workers, pin=world.device.type == "cuda")
+        started, saved_at = time.monotonic() - progress.seconds, progress.seconds
+        share = self._share()
+        if share < 1:  # a finished run may have been given more epochs or minutes
+            progress.share = min(progress.share, share)
+        with _interruptions() as interrupted, self._bar(share) as bar:
+            while progress.share < 1:
+                if share < 1:
+                    asked = time.monotonic()
+                    batch = next(stream)
+                    progress.waiting += time.monotonic() - asked
+                    self._step(network, *batch, share)
+                clocks, stops = zip(*world.gather((time.monotonic() - started, interrupted.is_set())), strict=True)
+                progress.seconds = clocks[0]
+                share = self._share()
+                bar.update(100 * share - bar.n)
+                validating = self._validation_due(share) and not any(stops)
+                saving = validating or any(stops) or progress.seconds - saved_at > SAVE_SECONDS
+                if saving or progress.step % CHECK_STEPS == 0:
+                    bar.set_postfix_str(f"epoch {self._epoch():.1f}, loss {self._checked_loss(saving):.3f}", False)
+                if validating:
+                    bar.clear()
+                    self._validate(share)
+                if saving:
+                    world.once(lambda: self.state.save(self.folder.last, self.info))
+                    saved_at = progress.seconds
+                if any(stops):
+                    log.info("Saved. Continue with --out %s --resume", self.folder.path)
+                    raise KeyboardInterrupt
+
+    def _step(self, network: nn.Module, pixels: Tensor, mask: Tensor, share: float) -> None:
+        state, device = self.state, self.world.device
+        torch.manual_seed(hash((self.recipe.seed, self.progress.step, self.world.rank)))
+        state.set_rate(self.recipe.lr * self.recipe.rate_factor(share))
+        pixels = jitter_colours(pixels.to(device, non_blocking=True), self.info.bands, self.recipe.jitter)
+        inputs = self.model.normalise(pixels).contiguous(memory_format=torch.channels_last)
+        with torch.autocast(device.type, self.half, enabled=self.mixed):
+            outputs = network(inputs)
+        outputs = [output.float() for output in ([outputs] if isinstance(outputs, Tensor) else outputs)]
+        loss = self.job.loss(outputs, mask.to(device, non_blocking=True), self.recipe)
+        state.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(state.optimizer)
+        nn.utils.clip_grad_norm_(network.parameters(), GRADIENT_NORM)
+        self.scaler.step(state.optimizer)
+        self.scaler.update()
+        state.update_average()
+        self.progress.step += 1
+        self.losses.append(loss.detach())
+
+    def _share(self) -> float:
+        """How much of the schedule has passed, by steps or by the clock, whichever is further on."""
+        recipe = self.recipe
+        by_steps = self._epoch() / recipe.epochs if recipe.epochs else 0
+        by_clock = (self.progress.seconds + self.validation_seconds) / (60 * recipe.minutes) if recipe.minutes else 0
+        return min(max(by_steps, by_clock), 1)
+
+    def _epoch(self) -> float:
+        return self.progress.step / self.batches.steps_per_epoch
+
+    def _validation_due(self, share: float) -> bool:
+        recipe = self.recipe
+        count = min(recipe.validations, math.ceil(recipe.epochs or recipe.validations))
+        rested = self.progress.seconds - self.validated_at >= self.validation_seconds / VALIDATION_SHARE
+        crossed = int(share * count + 1e-9) > int(self.progress.share * count + 1e-9)
+        return share == 1 or (crossed and (rested or not recipe.minutes))
+
+    def _checked_loss(self, weights_too: bool) -> float:
+        """The mean loss since the last validation; NaN in it, or in the weights, ends the run."""
+        loss = torch.stack(self.losses).mean().item() if self.losses else 0.0
+        if not all(self.world.gather(math.isfinite(loss) and (not weights_too or self.state.is_finite()))):
+            kept = f"{self.folder.last} is the last good state" if self.folder.last.exists() else "nothing was saved"
+            raise OrsiError(f"the loss became NaN by step {self.progress.step}; {kept}; train with a lower --lr")
+        return loss
+
+    def _validate(self, share: float) -> None:
+        progress, began = self.progress, time.monotonic()
+        self.world.share_buffers(self.state.average)
+        with torch.autocast(self.world.device.type, torch.float16, enabled=self.mixed):
+            result = validate(self.model, self.held_out, self.job, self.world)
+        row = {"epoch": round(self._epoch(), 2), "minutes": round(progress.seconds / 60, 2)}
+        row |= {"loss": self._checked_loss(False), **result.scores, "threshold": result.threshold}
+        headline = self.job.headline
+        best = all(row[headline] >= earlier[headline] for earlier in progress.history)
+        progress.history.append(row)
+        progress.share, self.losses = share, []
+        self.info = replace(self.info, threshold=result.threshold)
+
+        def write() -> None:
+            if best:
+                write_checkpoint(self.folder.best, self.state.average.state_dict(), self.info)
+            self.folder.write_progress(progress.history, headline, result.examples)
+            log.info("epoch %.1f: loss %.4f, validation %s %.4f", row["epoch"], row["loss"], headline, row[headline])
+
+        self.world.once(write)
+        self.validation_seconds = self.world.gather(time.monotonic() - began)[0]
+        self.validated_at = progress.seconds
+
+    def _bar(self, share: float) -> tqdm:
+        layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        hidden = True if self.world.rank else None
+        return tqdm(desc="Training", total=100, initial=100 * share, bar_format=layout, disable=hidden, leave=False)
+
+
+@contextmanager
+def _interruptions() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and a polite kill into a flag, so that the step in hand is finished and saved."""
+    flag = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda *_: flag.set()) for number in numbers}
+    try:
+        yield flag
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

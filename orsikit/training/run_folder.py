@@ -1,0 +1,82 @@
+"""The files of one run."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from orsikit.files import atomic
+from orsikit.report.figures import Panel, write_curves
+from orsikit.report.pictures import write_grid
+from orsikit.tables import write_csv
+from orsikit.training.recipe import Recipe
+from orsikit.zoo import BEST
+
+
+class RunFolder:
+    """Where a run keeps its checkpoints, resolved recipe, metrics and pictures."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.best, self.last, self.config = path / BEST, path / "last.safetensors", path / "config.yaml"
+        self.metrics, self.curves, self.samples = path / "metrics.csv", path / "curves.png", path / "samples.png"
+        self.decoded = path / ".decoded"
+
+    def clear(self) -> None:
+        """Delete an earlier run's files, and no others."""
+        for file in (self.last, self.best, self.config, self.metrics, self.curves, self.samples):
+            file.unlink(missing_ok=True)
+
+    def tidy(self) -> None:
+        """Delete the decoded samples and whatever a kill left half written."""
+        for folder in (self.decoded, *self.path.glob(".partial-*")):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def write_recipe(self, recipe: Recipe) -> None:
+        """Write the recipe in full, in the form that `--config` takes."""
+        plain = json.loads(json.dumps(asdict(recipe)))  # tuples as lists
+        with atomic(self.config) as scratch:
+            scratch.write_text(yaml.safe_dump(plain, sort_keys=False, allow_unicode=True), encoding="utf-8")
+
+    def write_progress(
+        self, history: list[dict[str, float]], headline: str, examples: list[tuple[str, list[np.ndarray]]]
+    ) -> None:
+        """Write the metrics so far, their curves, and the latest predictions."""
+        write_csv(self.metrics, history, list(history[0]))
+        epochs = [row["epoch"] for row in history]
+        panels = [
+            Panel("Epoch", title, {key: (np.array(epochs), np.array([row[key] for row in history]))})
+            for key, title in (("loss", "Training loss"), (headline, f"Validation {headline}"))
+        ]
+        write_curves(self.curves, panels)
+        if examples:
+            dates = ["Image"] if len(examples[0][1]) == 3 else ["Before", "After"]
+            write_grid(self.samples, [*dates, "Probability", "Against the label"], examples, legend=True)
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """A finished run.
+
+    Attributes:
+        folder: The run folder, which `--weights` takes.
+        best: The validation row of the best checkpoint.
+        waiting: The share of the run's time spent waiting for data.
+    """
+
+    folder: Path
+    best: dict[str, float]
+    waiting: float
+
+    def __str__(self) -> str:
+        scores = ", ".join(
+            f"{key} {value:.4f}" for key, value in self.best.items() if key not in ("epoch", "minutes", "loss")
+        )
+        return (
+            f"Best on validation data, at epoch {self.best['epoch']:g}: {scores}\n"
+            f"Waiting for data took {self.waiting:.0%} of the time\n"
+            f"Weights, curves and sample predictions: {self.folder}"
+        )

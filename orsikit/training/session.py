@@ -1,0 +1,133 @@
+"""Set a run up, from the data set to the first weights, and hand it to the loop."""
+
+import logging
+import os
+from collections import Counter
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from orsikit.checkpoint import read_weights
+from orsikit.dataset import Dataset, open_dataset, survey
+from orsikit.errors import OrsiError, raise_all
+from orsikit.files import fingerprint, guard_output
+from orsikit.masks import MaskOptions
+from orsikit.model_info import ModelInfo
+from orsikit.nn.backbone import MobileNet, transfer
+from orsikit.sample import sample_folder
+from orsikit.scene import Reading
+from orsikit.training.batches import Batches
+from orsikit.training.job import Job
+from orsikit.training.loop import Trainer
+from orsikit.training.recipe import Recipe, Training
+from orsikit.training.run_folder import RunFolder, TrainingResult
+from orsikit.training.settings import settle
+from orsikit.training.state import State
+from orsikit.training.store import Decoded, Decoder
+from orsikit.training.world import World, join
+
+log = logging.getLogger(__name__)
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+GPU_WORKERS = 4
+
+
+def train(
+    job: Job, data: Path | str | None, out: Path | str | None, options: Training, masks: MaskOptions
+) -> TrainingResult:
+    """Train or resume one run of `job`."""
+    with join(options.device) as world:
+        folder, recipe = world.once(lambda: settle(job.zoo, data, out, options, masks))
+        try:
+            return _run(job, folder, recipe, options, world)
+        finally:
+            if world.rank == 0:
+                folder.tidy()
+
+
+def open_data(job: Job, recipe: Recipe) -> Dataset:
+    """The recipe's data set. Its splits do not depend on the seed, so runs of several seeds can be compared."""
+    task = job.zoo.task
+    data = recipe.data or sample_folder() / task
+    return open_dataset(data, task, recipe.masks, val_share=recipe.val_share, test_share=recipe.test_share)
+
+
+def _run(job: Job, folder: RunFolder, recipe: Recipe, options: Training, world: World) -> TrainingResult:
+    training, held_out, info, data = world.once(lambda: _read_data(job, folder, recipe))
+    resuming = options.resume and folder.last.exists()
+    torch.manual_seed(recipe.seed)
+    network = job.zoo.build(info)
+    if not resuming:
+        _pretrain(network, job, recipe)
+    state = State(network, recipe, world.device)
+    if resuming:
+        state.load(folder.last, info)
+        if state.progress.data != data:
+            raise OrsiError(f"{folder.path} was started on other data; fine-tune from it with --weights instead")
+    state.progress.data = data
+
+    def begin() -> None:
+        if not resuming:
+            folder.clear()
+        folder.write_recipe(recipe)
+        size = sum(parameter.numel() for parameter in network.parameters()) / 1e6
+        verb = f"Resuming at step {state.progress.step}:" if resuming else "Training"
+        log.info("%s %s (%.2f M parameters) on %s, in %s", verb, recipe.model, size, world.device, folder.path)
+
+    world.once(begin)
+    on_cuda = world.device.type == "cuda"
+    torch.backends.cudnn.benchmark = on_cuda
+    spare = 0 if world.device.type == "cpu" else min(GPU_WORKERS, (os.cpu_count() or 1) - 1)
+    workers, mixed = spare if options.workers is None else options.workers, on_cuda and options.precision == "auto"
+    batches = Batches(training, job, recipe, world.rank, world.size)
+    Trainer(job, state, info, batches, held_out, folder, world, mixed, workers).run()
+    progress = state.progress
+    best = max(reversed(progress.history), key=lambda row: row[job.headline])
+    return TrainingResult(folder.path, best, progress.waiting / progress.seconds)
+
+
+def _read_data(job: Job, folder: RunFolder, recipe: Recipe) -> tuple[list[Decoded], list[Decoded], ModelInfo, str]:
+    """The decoded training and validation samples, the settings that they imply, and their fingerprint."""
+    dataset = open_data(job, recipe)
+    guard_output(folder.path, inputs=[dataset.root], overwrite=True)
+    log.info("%s", survey(dataset))
+    if not dataset.val:
+        raise OrsiError(f"{dataset.root} has no validation images; add a val folder or raise --val-share")
+    decoder = Decoder(job, dataset, Reading(bands=recipe.bands or dataset.bands), recipe.size)
+    training = decoder.decode(dataset.train, folder.decoded / "train", training=True)
+    held_out = decoder.decode(dataset.val, folder.decoded / "val", training=False)
+
+    everything, dates = training + held_out, len(dataset.train[0].images)
+    bands = Counter(sample.shape[0] for sample in everything).most_common(1)[0][0] // dates
+    odd = [sample for sample in everything if sample.shape[0] != bands * dates]
+    raise_all([f"{s.name} has {s.shape[0] // dates} bands and most others {bands}; choose with --bands" for s in odd])
+    mean, std = (values if bands == 3 else (sum(values) / 3,) * bands for values in (IMAGENET_MEAN, IMAGENET_STD))
+    info = ModelInfo(
+        job.zoo.task,
+        recipe.model,
+        tuple(dataset.classes),
+        recipe.size,
+        bands,
+        band_order=dataset.band_order if dataset.prepared else recipe.bands,
+        mean=mean,
+        std=std,
+        gsd=None if job.sees_whole else dataset.gsd,
+        trained_on=dataset.title,
+    )
+    data = fingerprint(*((sample.name, sample.shape, sample.centres.tobytes()) for sample in everything))
+    return training, held_out, info, data
+
+
+def _pretrain(network: nn.Module, job: Job, recipe: Recipe) -> None:
+    if recipe.weights is None:
+        for module in network.modules():
+            if isinstance(module, MobileNet):
+                module.load_imagenet()
+        return
+    path = job.zoo.find(recipe.weights)
+    weights, info = read_weights(path, job.zoo.task)
+    fresh = transfer(weights, info.bands, network)
+    if len(fresh) > len(network.state_dict()) / 2:
+        raise OrsiError(f"{path} holds weights of {info.model}, which do not fit {recipe.model}; leave --model out")
+    log.info("Starting from %s; %d tensors do not fit and start afresh", path, len(fresh))

@@ -1,0 +1,97 @@
+"""Settle a run's folder and recipe from its flags, its recipe file and, on resuming, its earlier self."""
+
+import logging
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from orsikit.checkpoint import read_weights
+from orsikit.config import find_yaml, read_yaml, shelf
+from orsikit.errors import OrsiError, raise_all
+from orsikit.files import free_path, guard_output
+from orsikit.masks import MaskOptions
+from orsikit.plugins import anchored, is_plugin
+from orsikit.training.recipe import Recipe, Training
+from orsikit.training.run_folder import RunFolder
+from orsikit.zoo import BUNDLED, Zoo
+
+log = logging.getLogger(__name__)
+
+SAMPLE_SETTINGS: dict[str, Any] = {"size": 128, "batch": 8, "epochs": 12}
+CHANGEABLE_ON_RESUME = ("epochs", "minutes", "lr", "data")
+
+
+def settle(
+    zoo: Zoo, data: Path | str | None, out: Path | str | None, options: Training, masks: MaskOptions
+) -> tuple[RunFolder, Recipe]:
+    """The folder and the full recipe. Nothing is written yet."""
+    flags = _flags(data, options, masks)
+    folder = RunFolder(Path(out) if out else _default_folder(zoo, options.resume))
+    if options.resume and folder.config.exists():
+        recipe = read_yaml(folder.config, Recipe)
+        fixed = [key for key in flags if key not in CHANGEABLE_ON_RESUME and flags[key] != getattr(recipe, key)]
+        raise_all(
+            [f"{folder.path} was started with {key} {getattr(recipe, key)}; leave that flag out" for key in fixed]
+        )
+    else:
+        if options.resume and data is None:
+            raise OrsiError(f"{folder.path} holds no run to resume; give the run's folder as --out")
+        folder.tidy()
+        guard_output(folder.path, overwrite=options.overwrite)
+        recipe = _from_file(zoo, options)
+        if "weights" in flags and "model" not in flags:
+            flags["model"] = _model_of(zoo, flags["weights"])
+        if data is None and recipe.data is None:
+            small = {key: value for key, value in SAMPLE_SETTINGS.items() if key not in flags}
+            log.info("No --data given: training on the generated sample%s", "".join(f", {k} {small[k]}" for k in small))
+            flags |= small
+    recipe = replace(recipe, **flags)
+    raise_all(recipe.out_of_range() + ([] if recipe.epochs or recipe.minutes else ["give epochs or minutes"]))
+    zoo.constructor(recipe.model)
+    return folder, recipe
+
+
+def data_reference(data: Path | str) -> str:
+    """A data set's absolute path, or its bare name."""
+    return str(Path(data).resolve() if Path(data).exists() else data)
+
+
+def _flags(data: Path | str | None, options: Training, masks: MaskOptions) -> dict[str, Any]:
+    """The recipe's keys that flags set, with paths made absolute so that the run resumes from any folder."""
+    flags = {f.name: value for f in fields(Recipe) if (value := getattr(options, f.name, None)) is not None}
+    if options.minutes is not None and options.epochs is None:
+        flags["epochs"] = None
+    if options.bands:
+        flags["bands"] = tuple(options.bands)
+    if options.model:
+        flags["model"] = anchored(options.model)
+    if options.weights and options.weights != BUNDLED:
+        flags["weights"] = str(Path(options.weights).resolve())
+    if data is not None:
+        flags["data"] = data_reference(data)
+    return flags | ({"masks": masks} if masks != MaskOptions() else {})
+
+
+def _default_folder(zoo: Zoo, resume: bool) -> Path:
+    first = Path("runs") / zoo.task / "train"
+    earlier = sorted(first.parent.glob("train*/config.yaml"), key=lambda file: file.stat().st_mtime)
+    return earlier[-1].parent if resume and earlier else free_path(first)
+
+
+def _from_file(zoo: Zoo, options: Training) -> Recipe:
+    """The recipe that `--config` names, else the one named like the model, else the bundled model's."""
+    recipes = shelf("cfg") / zoo.task
+    own = options.model in zoo.networks and (recipes / f"{options.model}.yaml").exists()
+    path = (
+        find_yaml(options.config, recipes)
+        if options.config
+        else recipes / f"{options.model if own else zoo.default}.yaml"
+    )
+    return read_yaml(path, Recipe)
+
+
+def _model_of(zoo: Zoo, weights: str) -> str:
+    model = read_weights(zoo.find(weights), zoo.task)[1].model
+    if is_plugin(model):
+        raise OrsiError(f"{weights} was trained with your own network; to run that code, add --model {model}")
+    return model

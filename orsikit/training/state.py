@@ -1,0 +1,95 @@
+"""Everything that changes while a network trains, and its form on disk."""
+
+import copy
+import json
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from orsikit.checkpoint import RESUME_PREFIX, read_checkpoint, write_checkpoint
+from orsikit.model_info import ModelInfo
+from orsikit.nn.backbone import MobileNet
+from orsikit.training.recipe import Recipe
+
+RAW, OPTIMIZER = f"{RESUME_PREFIX}network.", f"{RESUME_PREFIX}optimizer."
+
+
+@dataclass
+class Progress:
+    """How far a run has come.
+
+    Attributes:
+        data: Fingerprint of the samples that it trains and validates on.
+        step: Optimiser steps taken.
+        seconds: Time spent, over all sittings.
+        waiting: The part of it spent waiting for batches.
+        share: How much of the schedule had passed at the last validation, from 0 to 1.
+        history: A row for each validation.
+    """
+
+    data: str = ""
+    step: int = 0
+    seconds: float = 0.0
+    waiting: float = 0.0
+    share: float = 0.0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+class State:
+    """A network, the moving average of its weights (which is what gets validated and kept) and its optimiser."""
+
+    def __init__(self, network: nn.Module, recipe: Recipe, device: torch.device) -> None:
+        self.recipe, self.progress = recipe, Progress()
+        self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self._pairs = [list(model.state_dict().values()) for model in (self.average, self.network)]
+
+        pretrained = {p for module in network.modules() if isinstance(module, MobileNet) for p in module.parameters()}
+        groups = defaultdict(list)
+        for parameter in network.parameters():
+            factor = recipe.backbone_lr if parameter in pretrained else 1.0
+            groups[factor, recipe.weight_decay if parameter.ndim > 1 else 0.0].append(parameter)
+        self.optimizer = torch.optim.AdamW(
+            [{"params": group, "factor": factor, "weight_decay": decay} for (factor, decay), group in groups.items()],
+            fused=device.type == "cuda",
+        )
+
+    def set_rate(self, rate: float) -> None:
+        """Set the learning rate; a pretrained backbone takes its own share of it."""
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["factor"]
+
+    @torch.no_grad()
+    def update_average(self) -> None:
+        """Move the average towards the network, quickly at first so that a short run is not held back."""
+        decay = min(self.recipe.ema, self.progress.step / (self.progress.step + 10))
+        average, current = ([tensor for tensor in side if tensor.is_floating_point()] for side in self._pairs)
+        torch._foreach_lerp_(average, current, 1 - decay)
+
+    def is_finite(self) -> bool:
+        """Whether no weight has become NaN or infinite."""
+        return bool(torch.stack([tensor.isfinite().all() for tensor in self._pairs[1]]).all())
+
+    def save(self, path: Path, info: ModelInfo) -> None:
+        """One file, so that a kill leaves either the old state or the new. It also loads as plain weights."""
+        tensors = self.average.state_dict() | self.network.state_dict(prefix=RAW)
+        for index, values in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"{OPTIMIZER}{index}.{name}": value for name, value in values.items()}
+        write_checkpoint(path, tensors, info, progress=json.dumps(asdict(self.progress)))
+
+    def load(self, path: Path, info: ModelInfo) -> None:
+        """Take up what `save` wrote."""
+        tensors, _, notes = read_checkpoint(path, info.task)
+        self.progress = Progress(**json.loads(notes["progress"]))
+        self.average.load_state_dict({name: tensors[name] for name in self.average.state_dict()})
+        self.network.load_state_dict({name: tensors[RAW + name] for name in self.network.state_dict()})
+        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, value in tensors.items():
+            if key.startswith(OPTIMIZER):
+                index, name = key.removeprefix(OPTIMIZER).split(".")
+                like = [p for group in self.optimizer.param_groups for p in group["params"]][int(index)]
+                moments[int(index)][name] = torch.empty_like(like).copy_(value) if value.ndim else value
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})

@@ -1,0 +1,109 @@
+"""Samples decoded once to disk, so that a crop costs a few pages of a mapped file and memory stays small."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from orsikit.dataset import Dataset, Sample
+from orsikit.errors import OrsiError, raise_all
+from orsikit.masks import IGNORE
+from orsikit.scene import Reading, read_image
+from orsikit.scene.resample import resize
+from orsikit.training.job import Job
+
+CENTRES = 256  # foreground pixels remembered for each sample, for crops that aim at one
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """One sample on disk.
+
+    Attributes:
+        name: The sample's.
+        stem: Where its arrays lie.
+        shape: Channels, height and width of its pixels.
+        centres: Some foreground pixels, as x and y.
+    """
+
+    name: str
+    stem: Path
+    shape: tuple[int, ...]
+    centres: np.ndarray
+
+    def planes(self) -> np.ndarray:
+        """uint8 C x H x W."""
+        return np.load(f"{self.stem}-pixels.npy", mmap_mode="r")
+
+    def mask(self) -> np.ndarray:
+        """Class ids, IGNORE where the label or the imagery has no value."""
+        return np.load(f"{self.stem}-mask.npy", mmap_mode="r")
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Reads a data set's samples for a job. Where the job sees whole images they are resized to `size`."""
+
+    job: Job
+    dataset: Dataset
+    reading: Reading
+    size: int
+
+    def decode(self, samples: Sequence[Sample], folder: Path, *, training: bool) -> list[Decoded]:
+        """Write `samples` into `folder`. Validation masks keep their own size, since scores are taken there."""
+        folder.mkdir(parents=True, exist_ok=True)
+        scenes = defaultdict(list)
+        for index, sample in enumerate(samples):
+            scenes[sample.images].append((index, sample))
+        done: dict[int, Decoded] = {}
+        problems = []
+
+        def work(group: list[tuple[int, Sample]]) -> None:
+            try:
+                for (index, sample), read in zip(group, self._read([sample for _, sample in group]), strict=True):
+                    done[index] = self._write(sample, *read, folder / str(index), training)
+                    bar.update()
+            except OrsiError as error:
+                problems.append(str(error))
+
+        with (
+            tqdm(total=len(samples), desc=f"Reading {folder.name}", leave=False, disable=None) as bar,
+            ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads,
+        ):
+            list(threads.map(work, scenes.values()))
+        raise_all(sorted(problems))
+        return [done[index] for index in range(len(samples))]
+
+    def _read(self, group: list[Sample]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Pixels and validity of samples that share their image files."""
+        images = group[0].images
+        if self.dataset.prepared:  # stretched and matched as whole scenes already
+            pixels, valid = zip(*(read_image(path, self.reading) for path in images), strict=True)
+            yield np.dstack(pixels), np.all(valid, axis=0)
+        elif group[0].window is None:
+            yield self.job.read(images, self.reading)
+        else:
+            with self.job.open(images, self.reading) as source:
+                yield from (source.read(sample.window) for sample in group)
+
+    def _write(self, sample: Sample, pixels: np.ndarray, valid: np.ndarray, stem: Path, training: bool) -> Decoded:
+        mask = self.dataset.read_label(sample)
+        if mask.shape != valid.shape:
+            raise OrsiError(f"{sample.label} has shape {mask.shape}, its imagery {valid.shape}; run prepare on them")
+        mask = np.where(valid, mask, np.uint8(IGNORE))
+        if self.job.sees_whole:
+            pixels = resize(pixels, self.size, self.size)
+            if training:
+                mask = cv2.resize(mask, (self.size, self.size), interpolation=cv2.INTER_NEAREST_EXACT)
+        planes = np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1))
+        np.save(f"{stem}-pixels.npy", planes)
+        np.save(f"{stem}-mask.npy", mask)
+        found = np.flatnonzero((mask != 0) & (mask != IGNORE))
+        rows, columns = np.unravel_index(found[:: len(found) // CENTRES + 1], mask.shape)
+        return Decoded(sample.name, stem, planes.shape, np.column_stack([columns, rows]))

@@ -1,0 +1,90 @@
+"""Training runs as rows of an experiment: one recipe, one data set, and a test score for each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from orsikit.config import find_yaml, read_yaml, shelf
+from orsikit.errors import OrsiError, raise_all
+from orsikit.experiments import Row, Table, claim_folder, run_experiment
+from orsikit.masks import MaskOptions
+from orsikit.model_info import ModelInfo
+from orsikit.nn.inference import Inference
+from orsikit.nn.size import measure
+from orsikit.plugins import anchored
+from orsikit.scene import Reading
+from orsikit.training import session
+from orsikit.training.job import Job
+from orsikit.training.recipe import Budget, Recipe, Training
+from orsikit.training.run_folder import RunFolder
+from orsikit.training.settings import data_reference
+from orsikit.training.store import Decoder
+from orsikit.training.validation import validate
+from orsikit.training.world import join
+
+TEST_SHARE = 0.2  # drawn only where the data set has no labelled test split
+
+
+class Study:
+    """An experiment in the making. `config` is its own recipe, and `paper_data` the title of the paper's data set."""
+
+    def __init__(
+        self, job: Job, config: str, paper_data: str, data: Path | str, out: Path, budget: Budget, masks: MaskOptions
+    ) -> None:
+        self.job, self.out, self.budget = job, out, budget
+        recipes = shelf("cfg") / job.zoo.task
+        own, base = (read_yaml(find_yaml(name, recipes), Recipe) for name in (config, budget.config or config))
+        cuts = {key: value for key in ("epochs", "batch", "size") if (value := getattr(budget, key)) is not None}
+        self.recipe = replace(base, **cuts, minutes=None, data=data_reference(data), masks=masks, test_share=TEST_SHARE)
+        raise_all(
+            self.recipe.out_of_range() + ([] if self.recipe.epochs else ["rows need equal epochs; give --epochs"])
+        )
+        self.dataset = session.open_data(job, self.recipe)
+        if not self.dataset.test:
+            raise OrsiError(f"{self.dataset.root} is too small to hold a test split out; add images")
+        claim_folder(out, self.recipe)
+
+        splits = (self.dataset.train, self.dataset.val, self.dataset.test)
+        self.protocol = [
+            f"{self.dataset.title}: {', '.join(str(len(split)) for split in splits)} training, validation and test "
+            f"samples; {self.recipe.epochs:g} epochs at {self.recipe.size} px, batch {self.recipe.batch}.",
+            f"Test scores of the checkpoint with the best validation {job.headline}. GFLOPs are at that size.",
+        ]
+        differences = [
+            f"{key} is {value:g}, not {getattr(own, key):g}"
+            for key, value in cuts.items()
+            if value != getattr(own, key)
+        ]
+        differences += [f"the recipe is {budget.config}, not {config}"] if base != own else []
+        differences += [f"the paper's data set is {paper_data}"] if paper_data not in self.dataset.title else []
+        if differences:
+            self.protocol.append(
+                f"Not the paper's protocol, so not comparable with its figures: {'; '.join(differences)}."
+            )
+
+    def row(self, name: str, published: Mapping[str, float] | None = None, **changes: Any) -> Row:
+        """A row that trains the recipe with `changes`. Whatever it trains on, it is tested on the study's data."""
+        recipe = replace(self.recipe, **changes)
+        recipe = replace(recipe, model=anchored(recipe.model))
+        info = ModelInfo(self.job.zoo.task, recipe.model, self.dataset.classes, recipe.size)
+        facts = measure(self.job.zoo.build(info), info.bands * len(self.dataset.train[0].images), recipe.size)
+        return Row(name, lambda folder, seed: self._run(replace(recipe, seed=seed), folder), facts, published or {})
+
+    def run(self, title: str, rows: Sequence[Row], *notes: str) -> Table:
+        """Train and score `rows` and the budget's further models."""
+        further = [self.row(model, model=model) for model in self.budget.models]
+        return run_experiment(self.out, title, [*rows, *further], self.budget.seeds, [*self.protocol, *notes])
+
+    def _run(self, recipe: Recipe, path: Path) -> dict[str, float]:
+        folder = RunFolder(path)
+        folder.write_recipe(recipe)
+        session.train(self.job, None, path, Training(device=self.budget.device, resume=True), MaskOptions())
+        decoder = Decoder(self.job, self.dataset, Reading(bands=recipe.bands or self.dataset.bands), recipe.size)
+        with join(self.budget.device) as world:
+            model = Inference(*self.job.zoo.load(folder.best, recipe.model)).to(world.device)
+            try:
+                samples = decoder.decode(self.dataset.test, folder.decoded / "test", training=False)
+                return validate(model, samples, self.job, world).scores
+            finally:
+                folder.tidy()

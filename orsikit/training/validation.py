@@ -1,0 +1,70 @@
+"""Score a network on decoded samples, every pixel once and at the label's own size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from orsikit.confusion import LEVELS, best_threshold, count_pixels
+from orsikit.masks import IGNORE
+from orsikit.nn.inference import Inference
+from orsikit.report.pictures import as_rgb, error_colours
+from orsikit.scene.resample import resize
+from orsikit.training.job import Job
+from orsikit.training.store import Decoded
+from orsikit.training.world import World
+
+EXAMPLES = 6
+EXAMPLE_SIDE = 256
+THRESHOLDS = (0.2, 0.8)  # beyond these a small validation set is only fitting its own noise
+TILES_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The metrics, the threshold with the best pooled F1, and some captioned rows of pictures."""
+
+    scores: dict[str, float]
+    threshold: float
+    examples: list[tuple[str, list[np.ndarray]]]
+
+
+@torch.no_grad()
+def validate(model: Inference, samples: list[Decoded], job: Job, world: World) -> Validation:
+    """Each process scores its share of `samples`, and all return the whole set's result."""
+    info = model.info
+    scores, counts, examples = job.scores(len(info.classes)), np.zeros((2, LEVELS), np.int64), []
+    shown = [sample for sample in samples if len(sample.centres)]
+    shown = shown[:: len(shown) // EXAMPLES + 1]
+    for sample in samples[world.rank :: world.size]:
+        pixels, truth = torch.tensor(sample.planes(), device=world.device).permute(1, 2, 0), np.array(sample.mask())
+        if job.sees_whole:
+            probability = F.interpolate(model(pixels[None])[:, :1], truth.shape, mode="bilinear")[0]
+        else:
+            probability = _in_tiles(model, pixels, info.size)
+        foreground = probability[0] if len(probability) == 1 else 1 - probability[0]
+        kinds = probability[1:].argmax(0) + 1 if len(probability) > 1 else 1
+        levels = (foreground * (LEVELS - 1)).round().byte().cpu().numpy()
+        ids = ((foreground > 0.5) * kinds).byte().cpu().numpy()
+        scores.add(job.scored(levels, ids), truth)
+        counts += count_pixels(np.where(truth == IGNORE, truth, truth > 0), levels, 2, LEVELS)
+        if any(sample is other for other in shown):
+            dates = pixels.cpu().numpy().reshape(*pixels.shape[:2], -1, info.bands).transpose(2, 0, 1, 3)
+            pictures = [*map(as_rgb, dates), as_rgb(levels), error_colours(ids, truth)]
+            examples.append((sample.name, [resize(picture, EXAMPLE_SIDE, EXAMPLE_SIDE) for picture in pictures]))
+    (scores, counts, examples), *others = world.gather((scores, counts, examples))
+    for other in others:
+        scores.merge(other[0])
+        counts, examples = counts + other[1], examples + other[2]
+    return Validation(scores.result(), float(np.clip(best_threshold(counts), *THRESHOLDS)), examples)
+
+
+def _in_tiles(model: Inference, pixels: Tensor, size: int) -> Tensor:
+    """Probabilities K x H x W of H x W x C pixels, from abutting tiles: cheaper than prediction's blend."""
+    height, width = pixels.shape[:2]
+    rows, columns = (torch.arange(side + -side % size).clamp(max=side - 1) for side in (height, width))
+    tiles = pixels[rows][:, columns].unfold(0, size, size).unfold(1, size, size).permute(0, 1, 3, 4, 2)
+    results = torch.cat([model(part) for part in tiles.flatten(0, 1).split(TILES_AT_ONCE)])
+    return results.unflatten(0, tiles.shape[:2]).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)[:, :height, :width]

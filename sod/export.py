@@ -1,0 +1,31 @@
+"""Export a saliency model to ONNX or OpenVINO."""
+
+from pathlib import Path
+
+from orsikit.cli import run
+from orsikit.zoo import ExportFormat
+from sod.weights import ZOO
+
+
+def export(
+    *,
+    weights: Path | str | None = None,
+    out: Path | str | None = None,
+    format: ExportFormat = "onnx",
+    model: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Export a saliency model, with its normalisation and settings, for `predict --weights` or another program.
+
+    Args:
+        weights: A checkpoint or run folder. Without it, the bundled weights.
+        out: The .onnx or .xml file to write. Without it, one beside the weights.
+        format: The kind of file, where --out is not given.
+        model: FILE.py:NAME of your own network, for weights trained with one.
+        overwrite: Replace an earlier export.
+    """
+    return ZOO.export(weights, out, format, model, overwrite)
+
+
+if __name__ == "__main__":
+    run(export)

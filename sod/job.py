@@ -1,0 +1,34 @@
+"""Saliency as a job for the training loop."""
+
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from orsikit.scene import Reading, Source, open_scene, read_image
+from orsikit.training import Recipe
+from orsikit.training.job import Job
+from sod.loss import saliency_loss
+from sod.metrics import SaliencyScores
+from sod.weights import ZOO
+
+
+class SaliencyJob(Job):
+    """Whole images, EGLANet's loss, and the S-measure to choose by."""
+
+    zoo, headline, sees_whole = ZOO, "s_measure", True
+
+    def read(self, images: tuple[Path, ...], reading: Reading) -> tuple[np.ndarray, np.ndarray]:
+        return read_image(images[0], reading)
+
+    def open(self, images: tuple[Path, ...], reading: Reading) -> Source:
+        return open_scene(images[0], reading)
+
+    def loss(self, outputs: list[Tensor], mask: Tensor, recipe: Recipe) -> Tensor:
+        return saliency_loss(outputs, mask, recipe.alpha)
+
+    def scores(self, classes: int) -> SaliencyScores:
+        return SaliencyScores()
+
+    def scored(self, levels: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        return levels
