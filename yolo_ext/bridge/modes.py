@@ -1,27 +1,131 @@
-"""Ultralytics' `train`, `val`, `predict` and `export` for our models."""
+"""Ultralytics' `train`, `val`, `predict` and `export` for our models, and the `yolo` command around them.
+
+This module loads while Ultralytics does, so it imports Ultralytics only inside its functions.
+"""
 
 import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
-from yolo_ext.bridge.quiet import quiet
+from orsikit.errors import OrsiError
+from orsikit.model_info import METADATA_KEY
+from yolo_ext.bridge.parsing import is_ours
+from yolo_ext.bridge.quiet import quiet, stop_crash_reports
+from yolo_ext.bridge.sample import SAMPLE, sample_arguments
+
+_in_command = ContextVar("in_command", default=False)
 
 
 def patch_command(cfg: Any) -> None:
-    pass
+    """Print our errors as one line, and undo what `patch_model` does to the command's default data."""
+    stock = cfg.entrypoint
+
+    @functools.wraps(stock)
+    def entrypoint(debug: str = "") -> None:
+        token, data = _in_command.set(True), cfg.DEFAULT_CFG.data
+        try:
+            stock(debug)
+        except OrsiError as error:
+            sys.exit(f"error: {error}")
+        finally:
+            _in_command.reset(token)
+            cfg.DEFAULT_CFG.data = data
+
+    cfg.entrypoint = entrypoint
 
 
 def patch_model(module: Any) -> None:
-    stock = module.Model.train
+    """Send a `YOLO` object that holds one of our models through the functions below."""
+    stock_init = module.Model.__init__
 
+    @functools.wraps(stock_init)
+    def init(self: Any, *args: Any, **kwargs: Any) -> None:
+        from ultralytics.utils import DEFAULT_CFG
+
+        stock_init(self, *args, **kwargs)
+        if _holds_ours(self):
+            self.is_orsikit = True
+            if _in_command.get():
+                stop_crash_reports()
+                DEFAULT_CFG.data = DEFAULT_CFG.data or SAMPLE  # the command would put in coco8.yaml and download it
+
+    module.Model.__init__ = init
+    for name, ours in {"train": _train, "val": _val, "predict": _predict, "export": _export}.items():
+        setattr(module.Model, name, _dispatch(getattr(module.Model, name), ours))
+
+
+def _holds_ours(model: Any) -> bool:
+    from ultralytics.nn.backends.base import BaseBackend
+
+    if isinstance(model.model, str | Path):  # an exported file
+        return any(str(key).startswith(METADATA_KEY) for key in BaseBackend.read_metadata(model.model))
+    return is_ours(getattr(model.model, "yaml", None))
+
+
+def _dispatch(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock)
-    def train(model: Any, /, trainer: Any = None, **kwargs: Any) -> Any:
-        from yolo_ext.bridge.parsing import is_ours
-
-        if not is_ours(getattr(model.model, "yaml", None)):
-            return stock(model, trainer, **kwargs)
-        from yolo_ext.bridge.trainer import BoxTrainer, OrientedTrainer
-
+    def mode(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not vars(self).get("is_orsikit"):
+            return stock(self, *args, **kwargs)
         with quiet():
-            return stock(model, trainer or {"detect": BoxTrainer, "obb": OrientedTrainer}.get(model.task), **kwargs)
+            return ours(stock, self, *args, **kwargs)
 
-    module.Model.train = train
+    return mode
+
+
+def _train(stock: Callable[..., Any], yolo: Any, /, trainer: Any = None, **kwargs: Any) -> Any:
+    from ultralytics.utils import DEFAULT_CFG, YAML, checks
+
+    from yolo_ext.bridge.trainer import BoxTrainer, OrientedTrainer
+
+    if DEFAULT_CFG.data == SAMPLE:  # it has served; the trainer takes its defaults from there too
+        DEFAULT_CFG.data = None
+    given = (YAML.load(checks.check_yaml(kwargs["cfg"])) if kwargs.get("cfg") else {}) | kwargs
+    if given.get("resume") is True and not (yolo.ckpt or {}).get("optimizer"):
+        raise OrsiError(
+            f"{yolo.model_name} is no unfinished run's last.pt; leave resume out to start a new run from it"
+        )
+    if not given.get("resume") and given.get("data") in (None, SAMPLE):
+        kwargs |= sample_arguments(yolo, given)
+    return stock(yolo, trainer or {"detect": BoxTrainer, "obb": OrientedTrainer}.get(yolo.task), **kwargs)
+
+
+def _val(stock: Callable[..., Any], yolo: Any, /, *args: Any, **kwargs: Any) -> Any:
+    from ultralytics.utils import checks
+
+    if not kwargs.get("data") and not checks.check_data_portable(yolo.overrides.get("data")):
+        raise OrsiError(f"{yolo.model_name}: the data it was trained on is not here; give data=DIR/data.yaml")
+    return stock(yolo, *args, **kwargs)
+
+
+def _predict(stock: Callable[..., Any], yolo: Any, /, *args: Any, **kwargs: Any) -> Any:
+    results = stock(yolo, *args, **kwargs)
+    return _stream_quietly(results) if inspect.isgenerator(results) else results
+
+
+def _stream_quietly(results: Iterator[Any]) -> Iterator[Any]:
+    while True:
+        with quiet():
+            result = next(results, None)
+        if result is None:
+            return
+        yield result
+
+
+def _export(stock: Callable[..., Any], yolo: Any, /, **kwargs: Any) -> Any:
+    from yolo_ext.bridge.settings import stamp_metadata, stamp_openvino
+
+    exporters: list[Any] = []
+    callbacks = yolo.callbacks
+    yolo.callbacks = {**callbacks, "on_export_start": [*callbacks["on_export_start"], stamp_metadata, exporters.append]}
+    try:
+        exported = stock(yolo, **kwargs)
+    finally:
+        yolo.callbacks = callbacks
+    if Path(exported).name.endswith("_openvino_model"):
+        stamp_openvino(exporters[0], Path(exported))
+    return exported

@@ -44,7 +44,9 @@ def patch_tasks(tasks: Any) -> None:
 
     @functools.wraps(stock_load)
     def torch_safe_load(weight: Any, *args: Any, **kwargs: Any) -> Any:
-        return stock_load(weights_file(weight), *args, **kwargs)
+        file = weights_file(weight)
+        checkpoint, loaded = stock_load(file, *args, **kwargs)
+        return checkpoint, loaded if file is weight else weight  # exports land beside this path: not in our package
 
     @functools.wraps(stock_init)
     def init(model: Any, *args: Any, **kwargs: Any) -> None:

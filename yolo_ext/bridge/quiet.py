@@ -4,14 +4,19 @@ Its own switches either act only before import or write the user's settings file
 replaced for the length of the call and then put back, and stock models in the same process behave as ever.
 """
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
+
+from orsikit import telemetry
+from orsikit.files import atomic
 
 _lock = threading.Lock()
 _users = 0
@@ -20,8 +25,9 @@ _stock: list[tuple[object, str, object]] = []
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """No analytics, no `pip install`, no download of fonts or of a model for the AMP check, no rewritten JPEG."""
+    """No analytics, `pip install` or download, and no rewriting of settings, JPEG files or checkpoints in place."""
     global _users
+    telemetry.opt_out()
     with _lock:
         if not _users:
             for owner, name, value in _replacements():
@@ -37,9 +43,15 @@ def quiet() -> Iterator[None]:
                 setattr(*_stock.pop())
 
 
+def stop_crash_reports() -> None:
+    """The `yolo` command starts Sentry where that is installed, and reports a crash as the process ends."""
+    if (sentry := sys.modules.get("sentry_sdk")) and Path(sys.argv[0]).name == "yolo":
+        sentry.init(dsn="")
+
+
 def _replacements() -> list[tuple[object, str, object]]:
     from ultralytics.data import utils as data
-    from ultralytics.engine import trainer
+    from ultralytics.engine import exporter, trainer
     from ultralytics.utils import checks, events, plotting
 
     stock_check = data.check_image
@@ -57,9 +69,26 @@ def _replacements() -> list[tuple[object, str, object]]:
         (data, "check_font", _local_font),
         (plotting, "check_font", _local_font),
         (trainer, "check_amp", check_amp),
+        (trainer, "strip_optimizer", _strip_optimizer),
+        (exporter, "SETTINGS", dict(exporter.SETTINGS)),  # an export notes there that it has shown a tip
         (data, "_replace_image", lambda *_: None),
         (data, "check_image", check_image),
     ]
+
+
+def _strip_optimizer(file: Path, updates: dict[str, Any] | None = None) -> dict[str, Any]:
+    from ultralytics.utils import LOGGER
+    from ultralytics.utils.torch_utils import strip_optimizer
+
+    def hide_scratch_name(record: Any) -> bool:
+        return str(scratch) not in record.getMessage()
+
+    with atomic(file) as scratch:
+        LOGGER.addFilter(hide_scratch_name)
+        try:
+            return strip_optimizer(file, str(scratch), updates)
+        finally:
+            LOGGER.removeFilter(hide_scratch_name)
 
 
 def _local_font(name: str) -> str:

@@ -1,19 +1,19 @@
 """Ultralytics' trainers with what our models need: ImageNet weights, aerial crops, safe saving and stored settings."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 from ultralytics.data.utils import get_split_fraction
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.models.yolo.obb import OBBTrainer
-from ultralytics.utils import LOGGER
-from ultralytics.utils.metrics import smooth
+from ultralytics.utils import LOGGER, RANK
 
 from orsikit.errors import OrsiError
 from orsikit.files import atomic
-from orsikit.model_info import ModelInfo
 from yolo_ext.bridge.aerial import AerialDataset
 from yolo_ext.bridge.quiet import quiet
+from yolo_ext.bridge.settings import store_info
 
 
 class BoxTrainer(DetectionTrainer):
@@ -59,13 +59,13 @@ class BoxTrainer(DetectionTrainer):
 
     def _handle_nan_recovery(self, epoch: int) -> bool:
         """Stop before a broken epoch is saved. Ultralytics would save it in a first epoch, with zeros for NaN."""
-        if self.tloss and not all(value.isfinite() for value in self.tloss.values()):
+        if not all(value.isfinite().all() for value in (*self.tloss.values(), *self.ema.ema.state_dict().values())):
             kept = f"{self.last} holds the last good epoch" if self.last.exists() else "nothing was saved"
             raise OrsiError(f"the loss turned NaN in epoch {epoch + 1}; {kept}. Try a lower lr0, or amp=False")
         return False
 
     def save_model(self) -> bool:
-        self.ema.ema.orsikit = self._model_info().to_json()
+        store_info(self.ema.ema, self.args.imgsz, self.data, self.validator.metrics.box)
         folder, last, best = self.wdir, self.last, self.best
         with atomic(last) as scratch:  # `last.pt` moves into place after the others
             self.wdir, self.last, self.best = scratch.parent, scratch, scratch.with_name(best.name)
@@ -74,22 +74,16 @@ class BoxTrainer(DetectionTrainer):
             finally:
                 self.wdir, self.last, self.best = folder, last, best
 
-    def _model_info(self) -> ModelInfo:
-        boxes = self.validator.metrics.box
-        best = smooth(boxes.f1_curve.mean(0), 0.1).argmax() if len(boxes.ap) and boxes.f1_curve.any() else None
-        bands, gsd = self.data["channels"], self.data.get("gsd")
-        return ModelInfo(
-            task="yolo_ext",
-            model=Path(self.ema.ema.yaml["yaml_file"]).stem,
-            classes=tuple(self.data["names"].values()),
-            size=self.args.imgsz,
-            bands=bands,
-            mean=(0.0,) * bands,
-            std=(1.0,) * bands,
-            threshold=0.25 if best is None else round(float(boxes.px[best]), 3),
-            gsd=(min(gsd), max(gsd)) if gsd else None,
-            trained_on=str(self.data.get("title", "")),
-        )
+    def resume_training(self, ckpt: Any) -> None:
+        """Also clear what a kill during a save leaves: its scratch folder, and a row for the epoch that runs again."""
+        super().resume_training(ckpt)
+        if self.start_epoch and RANK in {-1, 0}:
+            for scratch in self.wdir.glob(".partial-*"):
+                shutil.rmtree(scratch)
+            if self.csv.exists():
+                rows = self.csv.read_bytes().splitlines(keepends=True)
+                with atomic(self.csv) as scratch:
+                    scratch.write_bytes(b"".join(rows[: self.start_epoch + 1]))
 
 
 class OrientedTrainer(BoxTrainer, OBBTrainer):

@@ -1,0 +1,57 @@
+"""Open a detector's weights for prediction: ours, stock Ultralytics checkpoints, and our models' exports."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orsikit.errors import OrsiError
+from orsikit.model_info import ModelInfo
+from orsikit.runtime import Compute, Predictor, open_predictor
+from yolo_ext.bridge.names import BUNDLED, weights_file
+
+if TYPE_CHECKING:
+    from ultralytics.nn.tasks import DetectionModel
+
+
+def load_predictor(weights: Path | str | None, compute: Compute = Compute()) -> Predictor:
+    """A predictor for `weights` (see `find_weights`). It takes RGB tiles whose sides are multiples of 32.
+
+    Its result is N x (4 + classes) x anchors, before NMS: centre x and y, width and height in pixels, then the class
+    scores. An oriented model adds a last row with the angle in radians.
+    """
+    return open_predictor(find_weights(weights), "yolo_ext", compute, load_network)
+
+
+def find_weights(weights: Path | str | None) -> Path:
+    """The file for a `.pt`, `.onnx` or `.xml` file, a run's or an OpenVINO export's folder, or None for the bundled."""
+    path = BUNDLED if weights is None else Path(weights_file(weights))
+    if path.is_dir():
+        candidates = [path / "weights" / "best.pt", path / "best.pt", *sorted(path.glob("*.xml"))]
+        if not (found := [file for file in candidates if file.is_file()]):
+            raise OrsiError(f"{path} holds neither weights/best.pt nor an OpenVINO model; name the weights file")
+        return found[0]
+    if not path.is_file():
+        raise OrsiError(f"{path}: no such weights file; give a .pt, .onnx or .xml file, or a run's folder")
+    if path.suffix not in (".pt", ".onnx", ".xml"):
+        raise OrsiError(f"{path} is not a detector's weights; give a .pt file from `yolo train`, or its export")
+    return path
+
+
+def load_network(path: Path) -> tuple["DetectionModel", ModelInfo]:
+    """A checkpoint's network, fused, giving one tensor at any input size. As in Ultralytics, the file is unpickled."""
+    from ultralytics.nn.tasks import load_checkpoint
+
+    from yolo_ext.bridge.quiet import quiet
+    from yolo_ext.bridge.settings import model_info
+
+    try:
+        with quiet():
+            network, _ = load_checkpoint(path)
+    except (TypeError, ImportError) as error:  # how Ultralytics refuses a damaged or foreign file
+        raise OrsiError(f"{path} is not a checkpoint that Ultralytics can open: {error.__cause__ or error}") from None
+    if network.task not in ("detect", "obb") or not hasattr(network.model[-1], "one2many"):
+        raise OrsiError(f"{path} is not a YOLO model for horizontal or oriented boxes; give one that is")
+    info = model_info(network, path)
+    network.end2end = False
+    network.fuse(verbose=False).requires_grad_(False)
+    network.set_head_attr(export=True, dynamic=True, xyxy=False)
+    return network, info
