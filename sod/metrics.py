@@ -47,7 +47,7 @@ class SaliencyScores:
 
         self.images += 1
         self.counts += counts
-        self._figures += _s_measure(quadrants, values), _f_scores(adaptive, objects)[2], iou, error
+        self._figures += np.array([_s_measure(quadrants, values), _f_scores(adaptive, objects)[2], iou, error])
         self._curves += *_f_scores(selected, objects), _e_measure(selected, background, objects)
 
     def merge(self, other: "SaliencyScores") -> None:

@@ -15,6 +15,7 @@ from orsikit.scene import Stretch
 BOX = 4  # pixels averaged along each side, so that noise, sharpness and a shift of a pixel or two matter little
 CELL = 8  # boxes along a cell's side
 SAME_TEXTURE = 0.55  # correlation of gradients; cells of unrelated ground seldom reach it
+SAMPLE = 100_000  # pixels that decide a stretch
 ENOUGH_CELLS = 24  # or half of a small image's
 
 
@@ -46,17 +47,19 @@ class Radiometry:
 
 def fit_radiometry(before: np.ndarray, after: np.ndarray, valid: np.ndarray) -> Radiometry:
     """Fit on aligned H x W x C samples of any type, within the H x W mask `valid`."""
-    own = [Stretch() if date.dtype == np.uint8 else Stretch.fit(date[valid]) for date in (before, after)]
+    places = np.flatnonzero(valid)[:: np.count_nonzero(valid) // SAMPLE | 1]
+    first, second = (date.reshape(-1, date.shape[2])[places] for date in (before, after))
+    own = Stretch.fit(first), Stretch.fit(second)
     if own[0] == own[1]:  # finished pictures of one bit depth
         gain, offset, share = _match(own[0](before), own[1](after), valid)
         low, high = np.array(own[0].low), np.array(own[0].high)
         return Radiometry(own[0], _through(own[0], gain, low * (1 - gain) + offset * (high - low) / 256), share)
     gain, offset, share = _match(before, after, valid)
-    if not share and not _same_units(before[valid], after[valid]):
+    if not share and not _same_units(first, second):
         return Radiometry(own[0], own[1], share)
     shared = own[0]
     if before.dtype != np.uint8:
-        shared = Stretch.fit(_cloudless(before[valid], after[valid] * gain + offset))
+        shared = Stretch.fit(_cloudless(first, second * gain + offset))
     return Radiometry(shared, _through(shared, gain, offset), share)
 
 
@@ -117,14 +120,14 @@ def _clipped(image: np.ndarray) -> np.ndarray:
     """255 where an 8-bit pixel is at an end of its range in some band, and so says nothing of gain; else 0."""
     if image.dtype != np.uint8:
         return np.zeros(image.shape[:2], np.uint8)
-    return ~cv2.inRange(image, np.full(image.shape[2], 1.0), np.full(image.shape[2], 254.0))
+    return np.invert(cv2.inRange(image, np.full(image.shape[2], 1.0), np.full(image.shape[2], 254.0)))
 
 
 def _compare_textures(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, int]:
     """Which cells have the same texture on both dates, and how many have any."""
     a, b = (_gradients(cells) for cells in (first, second))
     length_a, length_b = np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1)
-    return (a * b).sum(1) > SAME_TEXTURE * length_a * length_b, np.count_nonzero(length_a + length_b)
+    return (a * b).sum(1) > SAME_TEXTURE * length_a * length_b, int(np.count_nonzero(length_a + length_b))
 
 
 def _gradients(cells: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 
 from changedet.pair.dates import Date, place_dates
 from changedet.pair.radiometry import fit_radiometry
-from changedet.pair.shift import TOLERATED, Patch, Shift, measure_shift
+from changedet.pair.shift import Patch, Shift, measure_shift
 from orsikit.files import fingerprint
 from orsikit.model_info import ModelInfo
 from orsikit.scene import Grid, Raster, Reading, Source
@@ -130,11 +130,11 @@ def _evenly(places: list[range]) -> list[range]:
 
 
 def _find_shift(first: Date, second: Date, grid: Grid) -> Shift | None:
-    """A large shift counts only if taking it out aligns the dates, since a patch tells it modulo its own size."""
+    """A sure shift counts only if taking it out aligns the dates, since a patch tells it modulo its own size."""
     for scale in (1, COARSE) if min(grid.shape) >= 2 * PATCH else (1,):
         if rough := measure_shift(_patches(first, second, grid.fitted(max(grid.shape) // scale))):
             x, y = round(rough.x * scale), round(rough.y * scale)
-            if scale == 1 and max(abs(x), abs(y)) < TOLERATED:
+            if scale == 1 and not (rough.sure and (x or y)):
                 return rough
             if rest := measure_shift(_patches(first, second.moved(grid, x, y), grid)):
                 return replace(rest, x=rest.x + x, y=rest.y + y)

@@ -1,0 +1,86 @@
+"""Map what changed between two dates: two scenes, or two folders of them."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from orsikit.cli import run
+from orsikit.maps import MapOptions
+from orsikit.predicting import Output
+from orsikit.runtime import Compute, Predictor
+from orsikit.scene import Reading
+
+if TYPE_CHECKING:
+    from changedet.pair.source import Correction
+    from orsikit.predicting.jobs import Images, Job
+    from orsikit.predicting.results import Prediction, Predictions
+
+
+def predict(
+    before: "Path | Images",
+    after: "Path | Images",
+    *,
+    out: Path | str | None = None,
+    weights: Path | str | None = None,
+    after_bands: tuple[int, ...] | None = None,
+    shift: Literal["auto", "always", "never"] = "auto",
+    options: MapOptions = MapOptions(),
+    reading: Reading = Reading(),
+    output: Output = Output(),
+    compute: Compute = Compute(),
+) -> "Prediction | Predictions":
+    """Map what changed between two dates: two scenes, or two folders of them.
+
+    The later date is brought onto the earlier one's pixels, aligned, and matched in brightness and colour. The map
+    covers their overlap and holds 0/255, or class ids. For one pair, --preview may also name an .html page.
+
+    Args:
+        before: The earlier image, or a folder of them. From Python also an H x W x C array in RGB order, or a list.
+        after: The later one, given in the same way. Folders are paired by file name.
+        out: A .tif or .png for the map; a .gpkg, .geojson, .shp or .csv for polygons; a folder for several pairs.
+        weights: A checkpoint, a run folder or an exported model (default: the bundled one, for buildings).
+        after_bands: The later date's bands, where they differ from --bands.
+        shift: Whether to correct the measured shift between the dates; 'auto' does when it is sure.
+    """
+    from changedet.weights import load_predictor
+    from orsikit.maps.predict import FORMATS
+    from orsikit.predicting.driver import PICTURES, predict_scenes
+
+    predictor = load_predictor(weights, compute)
+    return predict_scenes(
+        partial(_predict_pair, predictor, reading, options, after_bands, shift),
+        [before, after],
+        out,
+        predictor,
+        reading,
+        output,
+        options=(options, after_bands, shift),
+        formats=FORMATS,
+        previews=(*PICTURES, ".html"),
+    )
+
+
+def _predict_pair(
+    predictor: Predictor,
+    reading: Reading,
+    options: MapOptions,
+    after_bands: tuple[int, ...] | None,
+    shift: "Correction",
+    job: "Job",
+) -> "Prediction":
+    from changedet.page import draw_change
+    from changedet.pair import open_pair
+    from orsikit.maps.predict import predict_map
+
+    info = predictor.info
+    knows = (
+        f"The model knows {', '.join(info.classes[1:])} only, as labelled in {info.trained_on or 'its training set'}"
+    )
+    before, after = job.images
+    with open_pair(before, after, reading, info, after_bands=after_bands, shift=shift) as pair:
+        names = [Path(date.raster.name).name for date in pair.dates]
+        return predict_map(job, pair, predictor, options, notes=[knows, *pair.notes], draw=partial(draw_change, names))
+
+
+if __name__ == "__main__":
+    run(predict)
