@@ -30,9 +30,9 @@ def preview_grid(source: Source) -> Grid:
     return source.output_grid.fitted(SIDE)
 
 
-def backdrops(source: Source, dates: int = 1) -> list[np.ndarray]:
-    """An RGB picture of each date on `preview_grid`, grey where nothing was observed."""
-    pixels, valid = source.read_on(preview_grid(source))
+def backdrops(source: Source, dates: int = 1, grid: Grid | None = None) -> list[np.ndarray]:
+    """An RGB picture of each date on `grid` (default: `preview_grid`), grey where nothing was observed."""
+    pixels, valid = source.read_on(grid or preview_grid(source))
     pictures = [date[..., [0, 1, 2] if date.shape[2] >= 3 else [0, 0, 0]] for date in np.split(pixels, dates, axis=2)]
     return [np.ascontiguousarray(np.where(valid[..., None], picture, np.uint8(NODATA))) for picture in pictures]
 

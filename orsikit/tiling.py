@@ -7,6 +7,8 @@ from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
 
+STRIDE = 32
+
 
 def tiles(width: int, height: int, tile: int, overlap: int) -> list[Window]:
     """Windows that cover an image, row by row, and share at least `overlap` pixels with their neighbours.
@@ -23,6 +25,13 @@ def spans(length: int, tile: int, overlap: int) -> list[range]:
         raise OrsiError(f"--overlap ({overlap}) must be at least 0 and less than --tile ({tile})")
     size = min(tile, length)
     return [range(start, start + size) for start in (*range(0, length - size, tile - overlap), length - size)]
+
+
+def snug_spans(length: int, tile: int, overlap: int) -> list[range]:
+    """As many tiles as `spans` gives, shrunk in steps of a network's stride so that little is computed twice."""
+    count = len(spans(length, tile, overlap))
+    snug = math.ceil((length + (count - 1) * overlap) / count / STRIDE) * STRIDE
+    return spans(length, min(tile, max(snug, overlap + 1)), overlap)
 
 
 def chunks(area: Window, width: int, height: int) -> list[Window]:

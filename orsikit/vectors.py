@@ -130,8 +130,12 @@ def _write_with_gdal(path: Path, batches: Iterable[Features], grid: Grid) -> Non
                 append=number > 0,
             )
             count += len(batch)
-        if pyogrio.read_info(path)["features"] != count:
-            raise OSError("features are missing")
+        # GDAL keeps quiet about what fails as it closes a file, so look at what was written last.
+        info = pyogrio.read_info(path)
+        last = pyogrio.raw.read(path, skip_features=max(0, count - 1))[2]
+        indexed = info["driver"] != "GPKG" or info["capabilities"]["fast_spatial_filter"]
+        if info["features"] != count or not indexed or len(last) != min(count, 1) or (count and last[0] is None):
+            raise pyogrio.errors.DataSourceError("its end is missing")
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise OrsiError(f"{path.name}: could not be written ({error}); check the free space on the disk") from None
 

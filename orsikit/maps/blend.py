@@ -5,7 +5,6 @@ weighted sum in fixed point, so blocks can be added in any order, in any process
 no tile is ever computed twice.
 """
 
-import math
 from collections.abc import Callable
 from itertools import islice
 
@@ -18,10 +17,9 @@ from orsikit.predicting.threads import Stopwatch
 from orsikit.runtime import Predictor
 from orsikit.scene import Source
 from orsikit.scene.resample import Masked, read_onto, resize
-from orsikit.tiling import enclosing, grown, shared, spans, within
+from orsikit.tiling import enclosing, grown, shared, snug_spans, within
 
 STEPS = 8  # fixed-point steps to one of a map's 255 levels
-MULTIPLE = 32  # tile sides are multiples of the networks' stride
 
 
 class Blender:
@@ -122,9 +120,7 @@ class BlendedMap:
 
 def _weights(offset: int, length: int, tile: int, overlap: int) -> dict[int, np.ndarray]:
     """The weights of each tile along one axis, by its first pixel."""
-    count = len(spans(length, tile, overlap))
-    snug = math.ceil((length + (count - 1) * overlap) / count / MULTIPLE) * MULTIPLE
-    parts = spans(length, min(tile, max(snug, overlap + 1)), overlap)
+    parts = snug_spans(length, tile, overlap)
     inward = np.minimum(np.arange(len(parts[0])), np.arange(len(parts[0]))[::-1]) + 0.5
     fade = np.sin(np.minimum(inward / max(overlap, 0.5), 1) * np.pi / 2) ** 2
     total = np.zeros(length)

@@ -1,4 +1,4 @@
-"""Write a map, which arrives in chunks, as GeoTIFF or PNG."""
+"""Write a map, which arrives in parts, as GeoTIFF or PNG."""
 
 import zlib
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ from orsikit.scene.storage import open_dataset
 
 SUFFIXES = (".tif", ".tiff", ".png")
 BLOCK = 512
-Chunk = tuple[Window, np.ndarray, np.ndarray]  # a window, its uint8 values and its mask of valid pixels
+Part = tuple[Window, np.ndarray, np.ndarray]  # a window, its uint8 values and its mask of valid pixels
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Map:
         self.values[window.toslices()], self.valid[window.toslices()] = values, valid
 
 
-def write_raster(path: Path, chunks: Iterable[Chunk], grid: Grid, *, continuous: bool) -> None:
+def write_raster(path: Path, parts: Iterable[Part], grid: Grid, *, continuous: bool) -> None:
     """Write one band with its nodata as a mask band, or in a PNG as alpha. Overviews average only if `continuous`."""
     with atomic(path) as scratch:
         try:
             if path.suffix.lower() == ".png":
-                _write_png(scratch, chunks, grid)
+                _write_png(scratch, parts, grid)
             else:
-                _write_geotiff(scratch, chunks, grid, Resampling.average if continuous else Resampling.nearest)
+                _write_geotiff(scratch, parts, grid, Resampling.average if continuous else Resampling.nearest)
         except (RasterioError, CPLE_BaseError) as error:
             cause = error.__cause__ or error
             raise OrsiError(f"{path}: could not be written ({cause}); check the free space on the disk") from None
@@ -58,10 +58,10 @@ def write_raster(path: Path, chunks: Iterable[Chunk], grid: Grid, *, continuous:
             path.with_name(name).unlink(missing_ok=True)
 
 
-def _write_png(path: Path, chunks: Iterable[Chunk], grid: Grid) -> None:
+def _write_png(path: Path, parts: Iterable[Part], grid: Grid) -> None:
     whole = Map.blank(grid)
-    for chunk in chunks:
-        whole.put(*chunk)
+    for part in parts:
+        whole.put(*part)
     if whole.valid.all():
         path.write_bytes(cv2.imencode(".png", whole.values)[1].data)  # faster than Pillow, but has no grey with alpha
     else:
@@ -73,7 +73,7 @@ def _write_png(path: Path, chunks: Iterable[Chunk], grid: Grid) -> None:
                 dataset.crs = grid.crs
 
 
-def _write_geotiff(path: Path, chunks: Iterable[Chunk], grid: Grid, resampling: Resampling) -> None:
+def _write_geotiff(path: Path, parts: Iterable[Part], grid: Grid, resampling: Resampling) -> None:
     factors = [2**level for level in range(1, 16) if max(grid.shape) > 2 ** (level - 1) * BLOCK // 2]
     checksums = {}
     with (
@@ -96,7 +96,7 @@ def _write_geotiff(path: Path, chunks: Iterable[Chunk], grid: Grid, resampling: 
             bigtiff="if_safer",
         ) as dataset,
     ):
-        for window, values, valid in chunks:
+        for window, values, valid in parts:
             dataset.write(values, 1, window=window)
             dataset.write_mask(valid, window=window)
             checksums[window] = _checksum(values, valid)

@@ -50,7 +50,7 @@ def run_blocks(
     Write the outputs inside the `with`: leaving it without an error clears the state that `--resume` would use.
     `work` runs in threads or on a cluster, so it must pickle.
     """
-    if len(blocks) <= 1 and job.scheduler is None:
+    if len(blocks) <= 1 and job.scheduler is None and not job.output.resume:
         yield [work(block) for block in blocks].__getitem__
         return
     with ExitStack() as stack:

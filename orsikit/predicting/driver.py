@@ -18,7 +18,7 @@ from orsikit.files import fingerprint, guard_output
 from orsikit.predicting.jobs import Images, Job, as_image, find_scenes, is_single
 from orsikit.predicting.output import Output
 from orsikit.predicting.results import Prediction, Predictions, Summary
-from orsikit.predicting.state import state_folder
+from orsikit.predicting.state import state_folder, stopped_runs
 from orsikit.predicting.threads import side_by_side
 from orsikit.runtime import Predictor
 from orsikit.scene import Reading
@@ -75,9 +75,9 @@ def predict_scenes(
         return _predict_many(work, sources, run, predictor, others)
     images = tuple(map(as_image, sources))
     job = replace(run, images=images, name=images[0].stem if isinstance(images[0], Path) else "array")
+    continued = output.resume and out is not None and bool(stopped_runs(out))  # what exists is then its own
     for path in filter(None, (out, preview, job.zones_table)):
-        ours = output.resume and path != out  # these are written first, so the stopped run may have left them
-        guard_output(path, inputs=[*job.files, *others], overwrite=output.overwrite or ours)
+        guard_output(path, inputs=[*job.files, *others], overwrite=output.overwrite or continued)
     _announce(predictor)
     return _timed(work, job)
 

@@ -6,8 +6,14 @@ import shutil
 from pathlib import Path
 
 from orsikit.errors import OrsiError
+from orsikit.files import fingerprint
 
 log = logging.getLogger(__name__)
+
+
+def stopped_runs(out: Path) -> list[Path]:
+    """The state of each unfinished run on its way to `out`."""
+    return list(out.parent.glob(f".{glob.escape(out.name)}.{'?' * len(fingerprint())}.resume"))
 
 
 def state_folder(out: Path, key: str, resume: bool) -> Path:
@@ -16,7 +22,7 @@ def state_folder(out: Path, key: str, resume: bool) -> Path:
     State with another fingerprint is never used: `resume` refuses it, and a fresh run clears it.
     """
     folder = out.with_name(f".{out.name}.{key}.resume")
-    earlier = list(out.parent.glob(f".{glob.escape(out.name)}.{'?' * len(key)}.resume"))
+    earlier = stopped_runs(out)
     if resume and earlier and folder not in earlier:
         raise OrsiError(
             f"{out}: the stopped run had other inputs, weights or options; repeat those, or leave out --resume"

@@ -13,7 +13,7 @@ from orsikit.tiling import grown, shared
 SURVEY_SIDE = 2048  # the collar's outline is found on at most this many pixels a side
 MIN_CONTACT = 1 / 8  # of the shorter side: a shadow touches the image's edge along less
 MIN_PICTURE = 0.2  # of a plain image in one piece: less is objects on a black ground
-DARK = 24  # of 255: JPEG's ringing beside black stays below this
+FAINT, DARK = 12, 32  # of 255: JPEG's ringing beside black stays mostly below the one, nearly all below the other
 FRINGE = 16  # pixels that the ringing reaches: one JPEG block
 BLEND = 2  # pixels beyond it, where black and picture are mixed
 MARGIN = FRINGE + BLEND
@@ -60,23 +60,23 @@ def find_collar(storage: Storage, bands: Sequence[int]) -> Collar | None:
     if sum(map(np.count_nonzero, edges)) < MIN_CONTACT * min(width, height):
         return None
     step = -(-max(width, height) // SURVEY_SIDE)
-    black = _level(storage.read(bands, storage.grid.window, step)) == 0
-    for line, edge in zip(_rim(black), edges, strict=True):  # a collar may be thinner than the step
-        line |= edge[np.arange(len(line)) * len(edge) // len(line)]
-    count, labels = cv2.connectedComponents(black.view(np.uint8), connectivity=4)
-    contact = np.bincount(np.concatenate(_rim(labels)), minlength=count)
-    outline = black & (contact >= MIN_CONTACT * min(black.shape))[labels]
-    if not outline.any():
+    eight_bit, level = storage.dtype == np.uint8, _level(storage.read(bands, storage.grid.window, step))
+    for line, edge in zip(_rim(level), edges, strict=True):  # a collar may be thinner than the step
+        line[edge[np.arange(len(line)) * len(edge) // len(line)]] = 0
+    black = level == 0
+    labels = cv2.connectedComponents((level <= FAINT * eight_bit).view(np.uint8), connectivity=4)[1]
+    contact = np.bincount(np.concatenate(_rim(labels * black)))
+    plain, outline = not storage.grid.georeferenced, np.zeros_like(black)
+    for label in np.flatnonzero(contact[1:] >= MIN_CONTACT * min(black.shape)) + 1:
+        part = labels == label
+        if not plain or contact[label] >= min(black.shape) or _is_cut_off(part):  # in a photo, else a shadow
+            outline |= part & black
+    if not outline.any() or (plain and _largest_piece(~outline) < MIN_PICTURE * outline.size):
         return None
-    if not storage.grid.georeferenced:
-        pieces = cv2.connectedComponentsWithStats((~outline).view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
-        if pieces.max(initial=0) < MIN_PICTURE * outline.size:
-            return None
     beside, beyond = _levels_near(storage, bands, outline, step)
-    eight_bit = storage.dtype == np.uint8
-    if eight_bit and beyond.size and np.median(beyond) <= DARK / 2:
+    if eight_bit and beyond.size and np.median(beyond) <= FAINT:
         return None
-    fringed = bool(eight_bit and beside.size and np.median(beside) <= DARK / 2)
+    fringed = bool(eight_bit and beside.size and np.median(beside) <= FAINT)
     return Collar(_dilate(outline.view(np.uint8), 2) > 0 if step > 1 else outline, (height, width), fringed)
 
 
@@ -93,6 +93,19 @@ def _levels_near(
             beside.append(level[distance == 1])
             beyond.append(level[(distance > FRINGE / 2) & (distance <= FRINGE)])
     return np.concatenate(beside), np.concatenate(beyond)
+
+
+def _is_cut_off(part: np.ndarray) -> bool:
+    """Whether straight lines part it from the picture, as with a turned scene's wedges or a mosaic's missing corner."""
+    rest = cv2.convexHull(cv2.findNonZero((~part).view(np.uint8)))
+    outside = cv2.fillConvexPoly(part.astype(np.uint8), rest, 0)
+    corner = part[[0, 0, -1, -1], [0, -1, 0, -1]].any()
+    width, height = cv2.boundingRect(part.view(np.uint8))[2:]
+    return bool(outside.sum() >= 0.7 * part.sum() or (corner and part.sum() >= 0.95 * width * height))
+
+
+def _largest_piece(mask: np.ndarray) -> int:
+    return int(cv2.connectedComponentsWithStats(mask.view(np.uint8))[2][1:, cv2.CC_STAT_AREA].max(initial=0))
 
 
 def _level(values: np.ndarray) -> np.ndarray:

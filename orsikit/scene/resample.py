@@ -115,16 +115,20 @@ def _read_reduced(read: Callable[[Window], Masked], source: Grid, window: Window
     if across == down == 1:
         return read(window)
     width = min(window.width, max(1, 8192 // across))
-    rows: dict[int, list[np.ndarray]] = {}
+    rows: dict[int, list[Masked]] = {}
     for piece in chunks(window, width, max(1, PIECE // (width * across * down))):
         left, top, size = piece.col_off * across, piece.row_off * down, (piece.width * across, piece.height * down)
         values, valid = read(Window(left, top, min(size[0], source.width - left), min(size[1], source.height - top)))
         if valid.shape != size[::-1]:
             padding = (0, size[1] - valid.shape[0]), (0, size[0] - valid.shape[1])
             values, valid = np.pad(values, (*padding, (0, 0)), "edge"), np.pad(valid, padding, "edge")
-        share = resize(valid.astype(np.float32)[..., None], piece.width, piece.height)
-        values[~valid] = 0
-        means = resize(values.astype(np.float32), piece.width, piece.height) / np.maximum(share, 1e-6)
-        rows.setdefault(piece.row_off, []).append(np.dstack([means, share]))
-    reduced = np.vstack([np.hstack(row) for row in rows.values()])
-    return reduced[..., :-1], reduced[..., -1] > 0
+        if valid.all():
+            means = resize(values if values.dtype == np.uint8 else values.astype(np.float32), piece.width, piece.height)
+            share = np.ones((piece.height, piece.width, 1), np.float32)
+        else:
+            share = resize(valid.astype(np.float32)[..., None], piece.width, piece.height)
+            sums = resize(np.multiply(values, valid[..., None], dtype=np.float32), piece.width, piece.height)
+            means = _cast(sums / np.maximum(share, 1e-6), values.dtype if values.dtype == np.uint8 else sums.dtype)
+        rows.setdefault(piece.row_off, []).append((means, share[..., 0] > 0))
+    values, valid = (np.vstack([np.hstack([part[i] for part in row]) for row in rows.values()]) for i in (0, 1))
+    return values, valid

@@ -7,6 +7,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +118,7 @@ class _Array(Storage):
             raise OrsiError(f"an array of {values.dtype} {values.shape} is no image; give height x width x bands")
         values = np.atleast_3d(values)
         height, width, count = values.shape
-        if count > max(4, height) and height <= 16:
+        if count > 16 >= height:
             raise OrsiError(f"an array of {values.shape} seems to have bands first; pass np.moveaxis(array, 0, -1)")
         self._values = np.ma.getdata(values)
         self._mask = ~np.ma.getmaskarray(values).all(axis=2) if np.ma.is_masked(values) else None
@@ -147,38 +148,51 @@ class _Array(Storage):
 
 
 class _Photo(_Array):
-    """A PNG or JPEG, decoded at once and turned as its EXIF data says."""
+    """A PNG or JPEG, decoded at once. A copy on a cluster's worker decodes it again, once for all its blocks."""
 
     def __init__(self, path: Path, png: bool) -> None:
-        self._path, self._png = path.absolute(), png
-        try:
-            with (PngImagePlugin.PngImageFile if png else JpegImagePlugin.JpegImageFile)(path) as image:
-                check_whole(str(path), *image.size)
-                image.load()
-                ImageOps.exif_transpose(image, in_place=True)
-                mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
-                super().__init__(np.asarray(image if image.mode == mode else image.convert(mode)))
-        except (OSError, SyntaxError, ValueError) as error:
-            raise OrsiError(f"{path}: damaged or truncated ({error}); copy or export it again") from None
-        self.name = str(path)
+        super().__init__(_decode(path, png))
+        self.name, self._path, self._png = str(path), path.absolute(), png
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Photo, (self._path, self._png)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_values"}
+
+    @cached_property
+    def _values(self) -> np.ndarray:  # type: ignore[override]
+        return _decode_once(self._path, self._png, self.identity)
 
     @property
     def identity(self) -> str:
         return fingerprint(self._path)
 
 
-class _Dataset(Storage):
-    """Whatever GDAL opens, read by window."""
+def _decode(path: Path, png: bool) -> np.ndarray:
+    """Grey, RGB or RGBA, turned as the file's EXIF data says."""
+    try:
+        with (PngImagePlugin.PngImageFile if png else JpegImagePlugin.JpegImageFile)(path) as image:
+            check_whole(str(path), *image.size)
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
+            return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+    except (OSError, SyntaxError, ValueError) as error:
+        raise OrsiError(f"{path}: damaged or truncated ({error}); copy or export it again") from None
 
-    _whole: _Array | None = None
+
+@lru_cache(maxsize=2)  # the two dates of a pair
+def _decode_once(path: Path, png: bool, identity: str) -> np.ndarray:
+    return _decode(path, png)
+
+
+class _Dataset(Storage):
+    """Whatever GDAL opens, read by window. A pickled copy opens the file when it is first read."""
 
     def __init__(self, path: Path) -> None:
         self.name, self._path, self._lock = str(path), path.absolute(), threading.Lock()
+        self._dataset: Any = None
+        self._whole: _Array | None = None
         with self._access("not an image that GDAL can open"):
-            self._dataset = dataset = open_dataset(self._path)
+            dataset = self._dataset
         try:
             self._check()
         except OrsiError:
@@ -192,8 +206,6 @@ class _Dataset(Storage):
         self._masked = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
         if self.colours[0] == "palette":
             self.palette = np.array(list(dataset.colormap(1).values()), np.uint8)
-        if dataset.driver in ("PNG", "JPEG"):  # these decode from the top for each window
-            self._whole = _Array(self.read(dataset.indexes, self.grid.window))
 
     def _check(self) -> None:
         dataset = self._dataset
@@ -214,14 +226,18 @@ class _Dataset(Storage):
             if self._path.stat().st_size < needed and dataset.tags(ns="ENVI").get("file_compression") != "1":
                 raise OrsiError(f"{self.name}: truncated (shorter than its header says); copy or export it again")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Dataset, (self._path,)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_dataset", "_whole", "_lock")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _dataset=None, _whole=None, _lock=threading.Lock())
 
     @contextmanager
     def _access(self, cause: str = "damaged or truncated") -> Iterator[None]:
         """One thread at a time, with GDAL's errors as ours."""
         try:
             with self._lock, rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True, GDAL_PNG_WHOLE_IMAGE_OPTIM=False):
+                self._dataset = self._dataset or open_dataset(self._path)
                 yield
         except (RasterioError, CPLE_BaseError) as error:
             detail = " ".join(str(error.__cause__ or error).split())
@@ -232,10 +248,11 @@ class _Dataset(Storage):
         return fingerprint(self._path, *self._files)
 
     def read(self, bands: Sequence[int], window: Window, step: int = 1) -> np.ndarray:
-        if self._whole is not None:
-            return self._whole.read(bands, window, step)
-        values = np.empty((-(-window.height // step), -(-window.width // step), len(bands)), self.dtype)
         with self._access():
+            if self._dataset.driver in ("PNG", "JPEG"):  # these would decode from the top for each window
+                self._whole = self._whole or _Array(self._dataset.read().transpose(1, 2, 0))
+                return self._whole.read(bands, window, step)
+            values = np.empty((-(-window.height // step), -(-window.width // step), len(bands)), self.dtype)
             self._dataset.read(list(bands), window=window, out=values.transpose(2, 0, 1))
         return values
 
@@ -247,4 +264,5 @@ class _Dataset(Storage):
 
     def close(self) -> None:
         with self._lock:
-            self._dataset.close()
+            if self._dataset:
+                self._dataset.close()
