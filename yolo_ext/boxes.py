@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike
+from rasterio.windows import Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,11 @@ class Boxes:
         return shapely.area(self.polygons)
 
     @property
+    def lengths(self) -> np.ndarray:
+        """Of each box's longer side."""
+        return np.linalg.norm(np.diff(self.corners[:, :3], axis=1), axis=2).max(1)
+
+    @property
     def oriented(self) -> bool:
         """Whether any corner lies off its box's horizontal and vertical bounds."""
         low, high = self.corners.min(1, keepdims=True), self.corners.max(1, keepdims=True)
@@ -84,6 +90,11 @@ class Boxes:
         for index, part, side in zip(np.flatnonzero(cut), parts, sides, strict=True):
             corners[index] = low if part.is_empty else enclose(shapely.get_coordinates(part), side)
         return replace(self, corners=corners)
+
+
+def bounds_of(window: Window) -> tuple[int, int, int, int]:
+    """A window's left, top, right and bottom."""
+    return window.col_off, window.row_off, window.col_off + window.width, window.row_off + window.height
 
 
 def corners_of(bounds: ArrayLike) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from orsikit.cli import run
 from orsikit.errors import OrsiError, raise_all
 from orsikit.files import guard_output
+from orsikit.masks import MaskOptions
 from orsikit.scene import Reading
 from orsikit.splits import Splitting
 from yolo_ext.labels.options import LabelOptions
@@ -29,6 +30,7 @@ def prepare(
     overlap: int | None = None,
     overwrite: bool = False,
     label_options: LabelOptions = LabelOptions(),
+    masks: MaskOptions = MaskOptions(),
     splitting: Splitting = Splitting(),
     reading: Reading = Reading(),
 ) -> "Prepared":
@@ -56,11 +58,13 @@ def prepare(
     source, out, place, findings = Path(source), Path(out), Path(labels) if labels else None, Findings()
     if any(folder.is_dir() and out.resolve().is_relative_to(folder.resolve()) for folder in (source, place or source)):
         raise OrsiError(f"{out} lies in the source's folder, which is never written to; choose an --out outside it")
-    guard_output(out, inputs=[source, place or source, *reading.files], overwrite=overwrite)
-    found = collect(source, place, label_options, findings, oriented=oriented)
+    if tile and not (tile >= 32 and 0 <= (overlap or 0) < tile):
+        raise OrsiError(f"--tile must be at least 32 and above --overlap, but got {tile} and {overlap or 0}")
+    guard_output(out, inputs=[source, place or source, *reading.files, *label_options.areas], overwrite=overwrite)
+    found = collect(source, place, label_options, masks, findings, oriented=oriented)
     guard_output(out, inputs=[entry.image for entry in found.labels if entry.image], overwrite=overwrite)
     parts = check(found, label_options, reading, findings)
-    raise_all(findings.problems)
+    raise_all(list(dict.fromkeys(findings.problems)))
     parts = split(parts, splitting, findings)
     log.info("%s: %s labels\n\n%s\n", found.root, found.format, survey(parts, found.classes))
     if not any(len(part.own_boxes) for part in parts if part.split == "train"):

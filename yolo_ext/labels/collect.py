@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orsikit.dataset.descriptions import Description, find_dataset, known_descriptions
 from orsikit.errors import OrsiError
-from orsikit.listing import is_image, name_key, pair_files
+from orsikit.listing import is_image, name_key
+from orsikit.masks import MaskOptions
 from yolo_ext.labels.formats import label_files, read_files, yolo_names
-from yolo_ext.labels.mapped import read_mapped
+from yolo_ext.labels.mapped import read_mapped, read_painted
 from yolo_ext.labels.options import Format, LabelOptions
-from yolo_ext.labels.pairing import ImageIndex, read_split_lists, split_in, walk
+from yolo_ext.labels.pairing import ImageIndex, pair_labels, read_split_lists, split_in, walk
 from yolo_ext.labels.records import Findings, Labels
 
 NEGATIVES = "negative image set"  # NWPU's images without objects, which share their names with those that have some
@@ -28,78 +29,79 @@ class LabelSet:
     description: Description
 
 
-def collect(source: Path, place: Path | None, options: LabelOptions, findings: Findings, *, oriented: bool) -> LabelSet:
+def collect(
+    source: Path, place: Path | None, options: LabelOptions, masks: MaskOptions, findings: Findings, *, oriented: bool
+) -> LabelSet:
     """Read the labels at `place`, or else in `source`, and pair them with the images of `source`.
 
     `source` is a folder, a known data set's name, an image, or a label file whose images lie in its folder.
     `oriented` asks for rotated boxes around outlines; formats that store corners keep them either way.
     """
-    description = Description()
-    if not source.is_file():
-        source, description = find_dataset(source, "yolo_ext")
-    elif source.suffix.lower() in (".yaml", ".yml"):
-        source = source.parent
-    elif not is_image(source):
-        source, place = source.parent, place or source
-    if place and not place.exists():
-        raise OrsiError(f"{place}: no such file or folder; check --labels")
+    source, place, description = _locate(source, place)
     root, files = source if source.is_dir() else source.parent, list(walk(source))
-    images = [path for path in files if is_image(path)]
-    if place is None and source.is_file():  # a scene's labels may lie beside it under its name
-        candidates = [path for path in root.iterdir() if name_key(path.stem) == name_key(source.stem)]
-    else:
-        candidates = list(walk(place)) if place else files
-    kind, found = label_files(place or source, candidates, options.format)
+    kind, found = _label_files(source, place, files, options)
+    images = sorted(set(filter(is_image, files)).difference(found))
     if kind == "nwpu":
         description = known_descriptions()["nwpu-vhr10"]
     classes = list(options.classes or (description.classes if kind == "nwpu" else ()))
     if kind == "yolo" and not classes:
-        folders = [folder for folder in found[0].parents if folder.is_relative_to(root) or folder == found[0].parent]
-        classes = yolo_names([*folders, root], findings, options.encoding)
-    if kind == "vector" and len(found) == 1:
-        labels, declared = read_mapped(found[0], images, options, findings, oriented), []
+        classes = yolo_names([*found[0].parents[:3], root], findings, options.encoding)
+
+    labels, declared = read_files(kind, found, classes, options, findings, oriented)
+    if len(found) == 1 and (kind in ("vector", "raster") or (source.is_file() and kind != "coco")):
+        labels = [replace(labels[0], name=image.stem, image=image) for image in images]  # whatever their names
     else:
-        labels, declared = read_files(kind, found, classes, options, findings, oriented)
-        _pair(labels, [image for image in images if image.parent.name != NEGATIVES], root, findings)
-        if kind == "vector":
-            labels = [
-                read
-                for one in labels
-                if one.image
-                for read in read_mapped(one.file, [one.image], options, findings, oriented)
-            ]
-    listed = read_split_lists(files, ImageIndex(images, root), findings, options.encoding)
+        pair_labels(labels, [image for image in images if image.parent.name != NEGATIVES], root, findings)
+    if kind == "vector":
+        groups = [[entry.image] for entry in labels if entry.image] if len(found) > 1 else [images]
+        mapped = zip((entry.file for entry in labels if entry.image), groups, strict=False)
+        unpaired = [entry for entry in labels if not entry.image]
+        labels = [one for file, own in mapped for one in read_mapped(file, own, options, findings, oriented)] + unpaired
+    elif kind == "raster" and any(entry.image for entry in labels):
+        declared = read_painted(labels, options, masks, oriented)
+
+    listed = read_split_lists(files, ImageIndex(images, root), findings, options.encoding) if images else {}
     if place is None or place.is_dir():
         labels += _unlabelled(kind, labels, images, listed, root, findings)
-    else:
-        findings.count(f"images that {place.name} does not cover, left out", len(images) - len(labels))
+    elif left := set(images).difference(entry.image for entry in labels):
+        findings.count(f"images that {place.name} does not cover, left out", len(left))
     for entry in labels:
-        folders = entry.image.parent.relative_to(root).parts if entry.image else ()
-        entry.split = (listed.get(entry.image) if entry.image else None) or entry.split or split_in(folders)
+        if entry.image:
+            entry.split = listed.get(entry.image) or entry.split or split_in(entry.image.parent.relative_to(root).parts)
     if "train" in listed.values():
-        findings.count("images in no split list, left out", sum(entry.split is None for entry in labels))
-        labels = [entry for entry in labels if entry.split]
+        findings.count("images in no split list, left out", sum(bool(one.image and not one.split) for one in labels))
+        labels = [entry for entry in labels if entry.split or not entry.image]
     return LabelSet(root, kind, labels, classes or _classes(labels, declared or description.classes), description)
 
 
-def _pair(labels: Sequence[Labels], images: Sequence[Path], root: Path, findings: Findings) -> None:
-    """Give each of the labels its image, if there is one, and the split that its file's place states."""
-    index, owners = ImageIndex(images, root), {}  # type: ignore[var-annotated]
-    for entry in labels:
-        folders = (entry.file.parent.relative_to(root) if entry.file.is_relative_to(root) else entry.file.parent).parts
-        outside = not entry.file.is_relative_to(root)
-        whole_split = entry.file.stem != entry.name  # one COCO file for many images
-        entry.split = split_in([*folders[-1 if outside else 0 :], entry.file.stem if whole_split else ""])
-        fits = index.find(entry.name, entry.split, folders)
-        if len(fits) > 1:
-            findings.problems.append(f"{entry.file}: '{entry.name}' fits both {fits[0]} and {fits[1]}; rename one")
-        entry.image = fits[0] if fits else None
-        if fits and (first := owners.setdefault(fits[0], entry)) is not entry:
-            findings.problems.append(f"{entry.file}: {first.file} labels {fits[0].name} too; choose with --labels")
-    if not owners and labels and images:  # the names may differ by a prefix
-        partners = dict(pair_files([entry.file for entry in labels], images)[0].values())  # type: ignore[arg-type]
-        for entry in labels:
-            entry.image = partners.get(entry.file)
+def _locate(source: Path, place: Path | None) -> tuple[Path, Path | None, Description]:
+    """The image or folder of images, the labels' place where it is known, and the data set's description."""
+    if place and not place.exists():
+        raise OrsiError(f"{place}: no such file or folder; check the labels' path")
+    if source.is_file() and is_image(source):
+        return source, place, Description()
+    if source.is_file():
+        return source.parent, place or (None if source.suffix.lower() in (".yaml", ".yml") else source), Description()
+    if source.suffix and not source.exists():
+        raise OrsiError(f"{source}: no such file or folder; check the path")
+    folder, description = find_dataset(source, "yolo_ext")
+    return folder, place, description
+
+
+def _label_files(
+    source: Path, place: Path | None, files: list[Path], options: LabelOptions
+) -> tuple[Format, list[Path]]:
+    if place is None and source.is_file():  # a scene's labels may lie beside it under its name
+        files = [path for path in sorted(source.parent.iterdir()) if name_key(path.stem) == name_key(source.stem)]
+    elif place:
+        files = list(walk(place))
+        rasters = [path for path in files if is_image(path)]
+        if rasters and (options.format == "raster" or len(rasters) == len(files)):
+            return "raster", rasters
+    areas = {path.resolve() for path in options.areas if path != place}
+    return label_files(
+        place or source, [path for path in files if not areas or path.resolve() not in areas], options.format
+    )
 
 
 def _unlabelled(

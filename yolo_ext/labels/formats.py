@@ -27,6 +27,7 @@ def label_files(place: Path, files: Sequence[Path], wanted: Format | None) -> tu
         path
         for path in files
         if path.suffix.lower() == ".txt"
+        and "ImageSets" not in path.parts[-3:]
         and not (path.name.lower() in NAME_LISTS or SPLIT_LIST.fullmatch(path.name) or NO_LABELS.match(path.name))
     ]
     found: dict[Format, list[Path]] = defaultdict(list)
@@ -73,11 +74,11 @@ def read_files(
     findings: Findings,
     oriented: bool,
 ) -> tuple[list[Labels], list[str]]:
-    """Each image's labels, and the classes that the files declare. Vector files stay unread: they need the image."""
+    """Each image's labels, and the classes that the files declare. Vectors and rasters wait for their image."""
     labels: list[Labels] = []
     declared: list[str] = []
     for path in files:
-        text = None if kind == "vector" else findings.text_of(path, options.encoding)
+        text = None if kind in ("vector", "raster") else findings.text_of(path, options.encoding)
         if kind != "coco":
             unread = Labels(path, path.stem)  # still pairs with its image
             labels.append(unread if text is None else READERS[kind](path, text, classes, findings))

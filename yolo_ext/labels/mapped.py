@@ -1,13 +1,24 @@
 """Labels drawn on a map or painted into a raster, as boxes in an image's pixels."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import shapely
+from affine import Affine
+from rasterio.features import shapes
+from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
+from orsikit.masks import IGNORE, MaskOptions
+from orsikit.preparing import labels as painted
+from orsikit.preparing.legend import class_values
 from orsikit.scene.grid import Grid
+from orsikit.scene.regions import Polygons
 from orsikit.scene.storage import open_storage
+from orsikit.tiling import chunks
 from orsikit.vectors import Features, read_vectors
 from yolo_ext.boxes import Boxes, corners_around
 from yolo_ext.labels.options import LabelOptions
@@ -16,9 +27,8 @@ from yolo_ext.labels.text import known_class
 
 
 def grid_of(image: Path) -> Grid:
-    storage = open_storage(image)
-    storage.close()
-    return storage.grid
+    with closing(open_storage(image)) as storage:
+        return storage.grid
 
 
 def read_mapped(
@@ -27,9 +37,12 @@ def read_mapped(
     """The labels that one vector file gives each of the images."""
     labels, unused = [], None
     for image in images:
+        labels.append(Labels(path, image.stem, image=image))
         try:
-            features = read_vectors(path, grid_of(image), crs=options.crs, encoding=options.encoding)
-            boxes = boxes_around(features, path, options, findings, oriented)
+            features = read_vectors(
+                path, grid_of(image), crs=options.crs, encoding=options.encoding, layer=options.layer
+            )
+            labels[-1].boxes = boxes_around(features, path, options, findings, oriented)
         except OrsiError as error:
             findings.problems.append(str(error))
             continue
@@ -38,7 +51,6 @@ def read_mapped(
             findings.count("features without a geometry, left out", features.empty)
         unused -= len(features)
         findings.count("invalid polygons, repaired", features.repaired)
-        labels.append(Labels(path, image.stem, boxes, image=image))
     if unused and not any(len(entry.boxes) for entry in labels):
         findings.problems.append(f"{path}: none of its {unused} features lies on the imagery; check its CRS (--crs)")
     findings.count("features off the imagery, left out", max(unused or 0, 0))
@@ -46,30 +58,63 @@ def read_mapped(
 
 
 def boxes_around(features: Features, path: Path, options: LabelOptions, findings: Findings, oriented: bool) -> Boxes:
-    """The horizontal or smallest rotated box around each polygon."""
-    shapes = features.require_polygons(path).geometries
-    corners = corners_around(shapes, oriented=oriented)
-    scores = features.columns.get("score", np.ones(len(features)))
-    scores = scores if scores.dtype.kind in "fiu" else np.ones(len(features))
-    return Boxes.of(corners, _class_names(features, path, options, findings), np.nan_to_num(scores, nan=1))
-
-
-def _class_names(features: Features, path: Path, options: LabelOptions, findings: Findings) -> list[str]:
-    attribute = options.attribute or next((name for name in features.columns if name.lower() == "class"), None)
-    if attribute is None and (len(options.classes) == 1 or not features.columns or not len(features)):
-        return [options.classes[0] if options.classes else "object"] * len(features)
-    if attribute not in features.columns:
-        raise OrsiError(
-            f"{path}: name the attribute that holds the class with --attribute ({', '.join(features.columns)}), "
-            "or give all features one class with --classes NAME"
-        )
-    names = []
-    for value in features.columns[attribute].tolist():
-        missing = value is None or value != value
-        names.append("" if missing else f"{value:.15g}" if isinstance(value, float) else str(value).strip())
-    for name in dict.fromkeys(names):
+    """The horizontal or smallest rotated box around each polygon. An oriented box that was drawn as one stays."""
+    polygons = features.require_polygons(path).geometries
+    corners = corners_around(polygons, oriented=oriented)
+    if oriented:
+        quads = shapely.get_num_coordinates(polygons) == 5
+        corners[quads] = shapely.get_coordinates(polygons[quads]).reshape(-1, 5, 2)[:, :4]
+    if len(options.classes) > 1 and not options.attribute and "class" not in map(str.lower, features.columns):
+        raise OrsiError(f"{path}: name the attribute that holds the class with --attribute")
+    names = class_values(features, path, options.attribute, options.classes[0] if options.classes else "object")
+    for name, count in Counter(names).items():
         try:
             known_class(name, options.classes)
         except ValueError as error:
-            findings.problems.append(f"{path}: '{attribute}' of {names.count(name)} features: {error}")
-    return names
+            findings.problems.append(f"{path}: {count} features: {error}")
+    return Boxes.of(corners, names)
+
+
+def read_painted(labels: Sequence[Labels], options: LabelOptions, masks: MaskOptions, oriented: bool) -> list[str]:
+    """Give each of the labels a box around every connected region of its raster. Returns the class names."""
+    scenes = [
+        painted.LabelledScene(one.name, (one.image,), one.file, grid_of(one.image)) for one in labels if one.image
+    ]
+    rasters = painted.Labels(scenes, "changedet", LabelOptions(), masks)  # the task that keeps several classes apart
+    names = options.classes or (rasters.classes[1:] if masks.class_names or len(rasters.classes) > 2 else ["object"])
+    if len(names) < len(rasters.classes) - 1:
+        raise OrsiError(f"{labels[0].file} has {len(rasters.classes) - 1} classes; name them all in --classes")
+    for entry, scene in zip((one for one in labels if one.image), scenes, strict=True):
+        with rasters.open(scene) as read:
+            regions = _outlines(read, scene.grid)
+        if (ignored := regions.pop(IGNORE, None)) is not None:
+            entry.area = shapely.box(0, 0, scene.grid.width, scene.grid.height) - ignored
+        entry.boxes = Boxes.join(
+            Boxes.of(corners_around(shapely.get_parts(region), oriented=oriented), names[value - 1])
+            for value, region in sorted(regions.items())
+        )
+    return list(names)
+
+
+def labelled_area(entry: Labels, grid: Grid, options: LabelOptions) -> shapely.Geometry | None:
+    """What the labels and `--area` say was labelled, in `grid`'s pixels; None for all of it."""
+    parts = []
+    for path in options.areas:
+        with closing(painted.open_area(path, grid, options)) as region:
+            if isinstance(region, Polygons):
+                parts += list(region.geometries)
+            else:
+                parts += _outlines(lambda window: region.covers(grid.crop(window)).view(np.uint8), grid).values()
+    if not options.areas:
+        return entry.area
+    return shapely.union_all(parts) if entry.area is None else shapely.union_all(parts) & entry.area
+
+
+def _outlines(read: Callable[[Window], np.ndarray], grid: Grid) -> dict[int, shapely.Geometry]:
+    """The pixels of each value but 0, read a window at a time and joined across the windows."""
+    pieces = defaultdict(list)
+    for window in chunks(grid.window, 2048, 2048):
+        values = read(window)
+        for shape, value in shapes(values, values > 0, transform=Affine.translation(window.col_off, window.row_off)):
+            pieces[int(value)].append(shapely.make_valid(shapely.geometry.shape(shape), method="structure"))
+    return {value: shapely.disjoint_subset_union_all(parts) for value, parts in pieces.items()}

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
-from orsikit.listing import is_image, name_key, visible
-from yolo_ext.labels.records import Findings
+from orsikit.listing import is_image, name_key, pair_files, visible
+from yolo_ext.labels.records import Findings, Labels
 
 SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])", re.IGNORECASE)
 SPLIT_LIST = re.compile(r"(autosplit_)?(train|val|valid|test|trainval)\.txt", re.IGNORECASE)
@@ -46,6 +46,26 @@ class ImageIndex:
 
         fits = {image: likeness(image) for image in self._by_name.get(stem, [])}
         return [image for image, fit in fits.items() if fit == max(fits.values())]
+
+
+def pair_labels(labels: Sequence[Labels], images: Sequence[Path], root: Path, findings: Findings) -> None:
+    """Give each of the labels its image, if there is one, and the split that its file's place states."""
+    index, owners = ImageIndex(images, root), dict[Path, Labels]()
+    for entry in labels:
+        folders = (entry.file.parent.relative_to(root) if entry.file.is_relative_to(root) else entry.file.parent).parts
+        outside = not entry.file.is_relative_to(root)
+        whole_split = entry.file.stem != entry.name  # one COCO file for many images
+        entry.split = split_in([*folders[-1 if outside else 0 :], entry.file.stem if whole_split else ""])
+        fits = index.find(entry.name, entry.split, folders)
+        if len(fits) > 1:
+            findings.problems.append(f"{entry.file}: '{entry.name}' fits both {fits[0]} and {fits[1]}; rename one")
+        entry.image = fits[0] if fits else None
+        if fits and (first := owners.setdefault(fits[0], entry)) is not entry:
+            findings.problems.append(f"{entry.file}: {first.file} labels {fits[0].name} too; choose with --labels")
+    if not owners and labels and images:  # the names may differ by a prefix
+        partners = {row[0]: row[1] for row in pair_files([entry.file for entry in labels], images)[0].values()}
+        for entry in labels:
+            entry.image = partners.get(entry.file)
 
 
 def read_split_lists(

@@ -50,6 +50,10 @@ class Findings:
         if number:
             self.counts[what] += int(number)
 
+    @property
+    def notes(self) -> list[str]:
+        return [f"{what}: {number}" for what, number in self.counts.items()]
+
     def text_of(self, path: Path, encoding: str | None = None) -> str | None:
         """The file's text, or None after noting why it has none."""
         if path.stat().st_size > MAX_FILE_BYTES:

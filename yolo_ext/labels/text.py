@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import shapely
 
 from yolo_ext.boxes import Boxes, corners_around
@@ -64,6 +65,24 @@ def read_yolo(path: Path, text: str, classes: Sequence[str], findings: Findings)
         return values, _class_name(name, classes, first=0), score, False
 
     return Labels(path, path.stem, _read_lines(path, text, parse, findings), relative=True)
+
+
+def read_submission(path: Path, text: str, name: str, findings: Findings) -> dict[str, Boxes]:
+    """One class's file of a DOTA submission, by image: lines of its name, a score, and four corners or two."""
+    images = []
+
+    def parse(line: str) -> Row:
+        count = 8 if path.name.lower().startswith("task1") else 4
+        image, *fields = line.rsplit(maxsplit=count + 1)
+        if len(fields) <= count:
+            raise ValueError(f"expected an image's name, a score and {count} coordinates")
+        score, *values = map(number, fields)
+        corners = values if count == 8 else ordered(*values)
+        images.append(image)
+        return corners, name, score, False
+
+    boxes, owners = _read_lines(path, text, parse, findings), np.array(images)
+    return {image: boxes[owners == image] for image in dict.fromkeys(images)}
 
 
 def known_class(name: str, classes: Sequence[str]) -> str:

@@ -1,6 +1,5 @@
 """Open every image and hold its labels against it, before anything is written."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,18 +9,19 @@ import shapely
 from rasterio.windows import Window
 from tqdm import tqdm
 
+from orsikit.dataset.checks import THUMBNAIL
 from orsikit.errors import OrsiError
 from orsikit.listing import name_key
 from orsikit.scene import Grid, Reading, open_scene
-from orsikit.tiling import chunks
-from orsikit.vectors import read_vectors
-from yolo_ext.boxes import Boxes
+from orsikit.scene.resample import resize
+from yolo_ext.boxes import Boxes, bounds_of
 from yolo_ext.labels.collect import LabelSet
+from yolo_ext.labels.mapped import labelled_area
 from yolo_ext.labels.options import LabelOptions
 from yolo_ext.labels.records import Findings, Labels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """A readable image, or a block of one, that goes into one split.
 
@@ -30,7 +30,7 @@ class Part:
         window: The part of `grid` that is meant.
         boxes: All of the image's boxes, in `grid`'s pixels.
         area: Where it counts as labelled; None for everywhere.
-        digest: Of the image's pixels.
+        thumbnail: For finding copies of the image.
     """
 
     name: str
@@ -41,7 +41,7 @@ class Part:
     split: str | None
     area: shapely.Geometry | None
     gsd: float | None
-    digest: str
+    thumbnail: np.ndarray
 
     @cached_property
     def labelled(self) -> shapely.Geometry:
@@ -55,14 +55,14 @@ class Part:
 
 
 def outline(window: Window) -> shapely.Polygon:
-    return shapely.box(window.col_off, window.row_off, window.col_off + window.width, window.row_off + window.height)
+    return shapely.box(*bounds_of(window))
 
 
 def check(found: LabelSet, options: LabelOptions, reading: Reading, findings: Findings) -> list[Part]:
     """Each image as one part. What is wrong with an image or its labels goes into `findings`."""
     stems = [name_key(entry.image.stem) for entry in found.labels if entry.image]
     unique = len(set(stems)) == len(stems)
-    parts, owners = [], {}  # type: ignore[var-annotated]
+    parts, owners = [], dict[str, Path]()
     for entry in tqdm(found.labels, "checking", unit="image", disable=None):
         if entry.image is None:
             findings.problems.append(f"{entry.file}: no image named '{entry.name}' in {found.root}; add or remove it")
@@ -83,9 +83,8 @@ def _checked(
     with open_scene(image, reading) as scene:
         if len(scene.raster.bands) != 3:
             raise OrsiError("the detector takes three bands; choose them with --bands")
-        grid, size, digest = scene.grid, (scene.extent.width, scene.extent.height), hashlib.sha1()
-        for window in chunks(grid.window, 8192, 1024):  # reading all of it finds a truncated file
-            digest.update(np.ascontiguousarray(scene.read_on(grid.crop(window))[0]).data)
+        grid, size = scene.grid, (scene.extent.width, scene.extent.height)
+        small = scene.read_on(grid.fitted(2048))[0]  # reads all of it, which finds a truncated file
     if entry.size not in (None, size):
         stated = "{:g} x {:g}".format(*entry.size or ())
         raise OrsiError(f"{entry.file}: labels an image of {stated} pixels, but {image} has {size[0]} x {size[1]}")
@@ -100,10 +99,20 @@ def _checked(
     rows = np.column_stack([boxes.corners.reshape(-1, 8), np.unique(boxes.classes, return_inverse=True)[1]])
     first = np.sort(np.unique(rows, axis=0, return_index=True)[1])
     findings.count("boxes listed twice, kept once", len(boxes) - len(first))
-    boxes = boxes[first].moved(offset=(scene.extent.col_off, scene.extent.row_off))
-    area = entry.area
-    if options.area:
-        drawn = read_vectors(Path(options.area), grid, crs=options.crs, encoding=options.encoding)
-        area = shapely.union_all(drawn.require_polygons(Path(options.area)).geometries)
+    offset = np.array([scene.extent.col_off, scene.extent.row_off])  # of --window or --aoi
+    boxes = boxes[first].moved(offset=offset)
+    area = labelled_area(entry, grid.crop(scene.extent), options)
+    if area is not None:
+        area = shapely.transform(area, lambda points: points + offset)
     gsd = min(grid.gsd) if grid.gsd else entry.gsd
-    return Part(name, image, grid, grid.window, boxes, entry.split, area, gsd, digest.hexdigest())
+    return Part(
+        name,
+        image,
+        grid,
+        grid.window,
+        boxes,
+        entry.split,
+        area,
+        gsd,
+        resize(small, THUMBNAIL, THUMBNAIL).mean(2, np.float32)[None],
+    )

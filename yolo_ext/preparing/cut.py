@@ -35,8 +35,8 @@ class Cutting:
 
 def cut(
     parts: Sequence[Part], folder: Path, classes: Sequence[str], cutting: Cutting, findings: Findings
-) -> Iterator[tuple[str, Window, int]]:
-    """Write the parts of one image into `folder`, and yield each tile's split, window and number of boxes."""
+) -> Iterator[tuple[str, int]]:
+    """Write the parts of one image into `folder`, and yield each tile's split and number of boxes."""
     boxes = parts[0].boxes
     polygons, areas = boxes.polygons, boxes.areas
     tree, best = shapely.STRtree(polygons), np.zeros(len(boxes))
@@ -58,7 +58,7 @@ def cut(
                 size = np.array([window.width, window.height])
                 shown = shown.clipped((0, 0, *size), oriented=cutting.oriented).moved(scale=1 / size)
                 _write(folder, part, window, pixels, yolo_text(shown, classes, cutting.oriented))
-                yield str(part.split), window, len(shown)
+                yield str(part.split), len(shown)
     findings.count("boxes that no tile shows enough of, left out", (best == 0).sum())
     findings.count("boxes that are cut in every tile", ((best > 0) & (best < WHOLE)).sum())
 

@@ -1,71 +1,77 @@
 """Give every part a split, so that no pixel is in two."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 
-import numpy as np
 import shapely
 
-from orsikit.splits import Splitting, assign, blocks
+from orsikit.dataset.sources import find_copies, group_sources
+from orsikit.inspection import footprint
+from orsikit.splits import SPLITS, Splitting, assign, blocks
 from yolo_ext.labels.records import Findings
 from yolo_ext.preparing.check import Part, outline
 
-FEWEST_BLOCKS, LARGEST_BLOCK = 5, 4096
+FEWEST_BLOCKS, SMALLEST_BLOCK, LARGEST_BLOCK = 5, 32, 4096
 
 
 def split(parts: list[Part], splitting: Splitting, findings: Findings) -> list[Part]:
-    """Keep the layout's splits and draw those it lacks from its training images: by scene, or by block of only one."""
+    """Keep the layout's splits, and draw those it lacks from its training images: by scene, or by block of too few."""
     stated = {part.split for part in parts}
     splitting = replace(
         splitting,
         val_share=0 if "val" in stated else splitting.val_share,
         test_share=0 if "test" in stated else splitting.test_share,
     )
+    parts = _without_copies(parts, findings)
     fixed = [part for part in parts if part.split in ("val", "test")]
     free = [part for part in parts if part.split not in ("val", "test")]
-    scenes = {part.digest for part in free if len(part.boxes)}
-    if 0 < len(scenes) <= (splitting.val_share > 0) + (splitting.test_share > 0):
-        free = [block for part in free for block in _blocks(part)]
-    keys = [(part.digest, part.window.flatten()) for part in free]  # copies of an image stay together
-    sizes = {key: part.labelled.area for key, part in zip(keys, free, strict=True)}
-    with_objects = {key for key, part in zip(keys, free, strict=True) if len(part.own_boxes)}
-    drawn = assign(sizes, splitting, with_objects)
-    return _apart([replace(part, split=drawn[key]) for key, part in zip(keys, free, strict=True)] + fixed, findings)
+    if not free:
+        return fixed
+    sources = group_sources([part.name for part in free], find_copies([part.thumbnail for part in free]))
+    keyed: list[tuple[object, Part]] = list(zip(sources, free, strict=True))
+    held_out = (splitting.val_share > 0) + (splitting.test_share > 0)
+    if 0 < len({key for key, part in keyed if len(part.own_boxes)}) <= held_out:
+        keyed = [((key, block.window.flatten()), block) for key, part in keyed for block in _blocks(part)]
+    sizes = Counter[object]()
+    for key, part in keyed:
+        sizes[key] += part.labelled.area
+    drawn = assign(sizes, splitting, {key for key, part in keyed if len(part.own_boxes)})
+    return _without_shared_ground([replace(part, split=drawn[key]) for key, part in keyed] + fixed, findings)
 
 
 def _blocks(part: Part) -> list[Part]:
-    side = min(LARGEST_BLOCK, math.ceil(math.sqrt(part.labelled.area / FEWEST_BLOCKS)))
-    found = [replace(part, window=window) for window in blocks(part.grid.width, part.grid.height, max(side, 32))]
+    side = min(max(math.ceil(math.sqrt(part.labelled.area / FEWEST_BLOCKS)), SMALLEST_BLOCK), LARGEST_BLOCK)
+    found = [replace(part, window=window) for window in blocks(part.grid.width, part.grid.height, side)]
     return [block for block in found if block.labelled.area]
 
 
-def _apart(parts: list[Part], findings: Findings) -> list[Part]:
-    """Take out of each split the images and the ground that a later one (train, val, test) holds too."""
-    kept: list[Part] = []
-    for name in ("test", "val", "train"):
-        later, own = list(kept), [part for part in parts if part.split == name]
-        copies = {(part.digest, part.window.flatten()): part for part in later}
-        mapped = [part for part in later if part.grid.on_earth]
-        tree = shapely.STRtree([_on_earth(part) for part in mapped])
-        for part in own:
-            if twin := copies.get((part.digest, part.window.flatten())):
-                findings.count(f"image in two splits, left out of {name}: {part.name} = {twin.name} ({twin.split})")
-                continue
-            near = tree.query(_on_earth(part)) if part.grid.on_earth else []
-            others = [_seen_from(part, mapped[index]) for index in near if mapped[index].image != part.image]
-            if (common := shapely.union_all(others) & part.labelled).area > 1:
-                findings.count(f"scenes or blocks whose ground is in another split too, left out of {name} there")
-                part = replace(part, area=part.labelled - common)
-            kept.append(part)
-    return kept
+def _rank(part: Part) -> int:
+    """Where two splits hold the same, the later of train, val and test keeps it."""
+    return SPLITS.index(part.split or "train")
 
 
-def _on_earth(part: Part) -> shapely.Geometry:
-    return shapely.transform(outline(part.window), lambda points: part.grid.to_map(points, "EPSG:4326"))
+def _without_copies(parts: list[Part], findings: Findings) -> list[Part]:
+    dropped = set()
+    for pair in find_copies([part.thumbnail for part in parts]):
+        first, second = sorted((parts[index] for index in pair), key=_rank)
+        if _rank(first) < _rank(second) and first not in dropped:
+            dropped.add(first)
+            findings.count(f"in two splits, so left out: {first.image}, a copy of {second.split}'s {second.image.name}")
+    return [part for part in parts if part not in dropped]
 
 
-def _seen_from(part: Part, other: Part) -> shapely.Geometry:
-    def move(points: np.ndarray) -> np.ndarray:
-        return part.grid.to_pixels(other.grid.to_map(points), other.grid.crs)
-
-    return shapely.transform(outline(other.window), move)
+def _without_shared_ground(parts: list[Part], findings: Findings) -> list[Part]:
+    mapped = [part for part in parts if part.grid.on_earth]
+    places = [
+        shapely.transform(outline(one.window), lambda xy, grid=one.grid: grid.to_map(xy, "EPSG:4326")) for one in mapped
+    ]
+    areas: dict[Part, shapely.Geometry] = {}
+    for i, j in shapely.STRtree(places).query(places).T if places else ():
+        part, other = mapped[i], mapped[j]
+        if _rank(part) < _rank(other) and part.image != other.image:
+            taken = footprint(other.grid.crop(other.window), part.grid)
+            if (taken & part.labelled).area >= 1:
+                areas[part] = areas.get(part, part.labelled) - taken
+    findings.count("scenes or blocks that lose ground which another split holds too", len(areas))
+    return [replace(part, area=areas.get(part, part.area)) for part in parts]

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import yaml
 from tqdm import tqdm
 
@@ -30,7 +29,7 @@ class Prepared:
         images: How many were written to each split.
         boxes: Likewise. An object in two overlapping tiles counts twice.
         counts: Whatever was changed or left out.
-        command: A command that trains on it at the imagery's own scale.
+        command: A command that trains on it.
     """
 
     data: Path
@@ -42,7 +41,7 @@ class Prepared:
 
     def __str__(self) -> str:
         rows = [{"split": split, "images": count, "boxes": self.boxes[split]} for split, count in self.images.items()]
-        notes = [f"{count} {what}" for what, count in self.counts.items()]
+        notes = [f"{what}: {count}" for what, count in self.counts.items()]
         return "\n".join([f"Wrote {self.data}", format_table(rows), *notes, f"Train with: {self.command}"])
 
 
@@ -51,17 +50,16 @@ def write_set(out: Path, found: LabelSet, parts: Sequence[Part], cutting: Cuttin
     by_image = defaultdict(list)
     for part in parts:
         by_image[part.image].append(part)
-    images, boxes, sides = Counter[str](), Counter[str](), []
+    images, boxes = Counter[str](), Counter[str]()
     with atomic(out / "data.yaml") as scratch:
         for own in tqdm(by_image.values(), "writing", unit="image", disable=None):
-            for split, window, count in cut(own, scratch.parent, found.classes, cutting, findings):
+            for split, count in cut(own, scratch.parent, found.classes, cutting, findings):
                 images[split] += 1
                 boxes[split] += count
-                sides.append(max(window.width, window.height))
-        splits = [split for split in SPLITS if images[split]]
+        splits: list[str] = [split for split in SPLITS if images[split]]
         gsds = [float(f"{part.gsd:.4g}") for part in parts if part.gsd]
-        settings = {
-            "title": found.description.title or found.root.resolve().name,
+        settings: dict[str, object] = {
+            "title": found.description.title or (parts[0].name if len(by_image) == 1 else found.root.resolve().name),
             **{split: f"images/{split}" for split in splits},
             "names": dict(enumerate(found.classes)),
             "gsd": [min(gsds), max(gsds)] if gsds else list(found.description.gsd or ()),
@@ -72,7 +70,7 @@ def write_set(out: Path, found: LabelSet, parts: Sequence[Part], cutting: Cuttin
         for earlier in (out / "images", out / "labels"):
             if earlier.exists():
                 shutil.rmtree(earlier)
-    model, size = f"esf-mnet-n{'-obb' * cutting.oriented}.yaml", -(-int(np.median(sides)) // 32) * 32
-    command = f"yolo train model={model} data={shlex.quote((out / 'data.yaml').as_posix())} imgsz={size}"
+    model = " model=esf-mnet-lite-obb.yaml" * cutting.oriented
+    command = f"yolo train cfg=esf-mnet-lite.yaml{model} data={shlex.quote((out / 'data.yaml').as_posix())}"
     written = ({split: counts[split] for split in splits} for counts in (images, boxes))
     return Prepared(out / "data.yaml", found.classes, next(written), next(written), dict(findings.counts), command)

@@ -1,0 +1,86 @@
+"""One scene's boxes, from tiles to files."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+
+from orsikit.errors import OrsiError
+from orsikit.predicting.blocks import run_blocks
+from orsikit.predicting.jobs import Job
+from orsikit.predicting.results import Prediction, Summary
+from orsikit.predicting.tally import Tally
+from orsikit.preview import backdrops, class_colour, preview_grid, write_preview
+from orsikit.runtime import Predictor
+from orsikit.scene import Grid, Reading, Scene, open_scene
+from yolo_ext.boxes import Boxes
+from yolo_ext.detection.sweep import Sweep
+from yolo_ext.detection.writers import COLLECTIONS, write_collection, write_features
+from yolo_ext.labels.records import Labels
+
+SMALLEST_DEFAULT_TILE = 640
+
+
+def detect(
+    predictor: Predictor, reading: Reading, tile: int | None, overlap: int | None, threshold: float | None, job: Job
+) -> Prediction:
+    """Find the objects in `job`'s image and write what it asks for. The result's boxes are in the image's pixels."""
+    info = predictor.info
+    threshold = info.threshold if threshold is None else threshold
+    fixed = predictor.fixed_size and min(predictor.fixed_size)
+    if fixed and tile and tile > fixed:
+        raise OrsiError(f"{predictor.source.name} takes tiles of up to {fixed} px; leave out --tile")
+    tile = tile or fixed or max(info.size, SMALLEST_DEFAULT_TILE)
+    out = job.target(".geojson")
+    with open_scene(job.images[0], reading, info) as scene:
+        tally = Tally(job, scene, info.classes)
+        sweep = Sweep(scene, predictor, tile, tile // 5 if overlap is None else overlap, threshold, job.network)
+        with run_blocks(job, scene, sweep, sweep.blocks) as result:
+            grid = scene.raster.grid
+            boxes = _asked_for(_regridded(sweep.merged(result), sweep.whole, grid), scene)
+            ids = np.array([info.classes.index(name) for name in boxes.classes], int)
+            tally.add_objects(_regridded(boxes, grid, scene.output_grid).corners.mean(1), ids)
+            tally.add_coverage()
+            summary = tally.summary(threshold, out)
+            if job.output.preview:
+                _draw(Path(job.output.preview), scene, boxes, summary)
+            if out and out.suffix.lower() in COLLECTIONS:
+                image = job.files[0] if job.files else Path(job.name)
+                labels = Labels(out, job.name, boxes, size=(grid.width, grid.height), image=image)
+                write_collection(out, [labels], info.classes)
+            elif out:
+                write_features(out, boxes, grid)
+    return Prediction(summary, boxes)
+
+
+def draw_boxes(picture: np.ndarray, boxes: Boxes, colour: tuple[int, int, int], thickness: int = 1) -> None:
+    """Outline boxes, given in the RGB picture's pixels, in place."""
+    outlines = np.rint((boxes.corners - 0.5) * 16).astype(np.int32)
+    cv2.polylines(picture, list(outlines), True, colour, thickness, cv2.LINE_AA, shift=4)
+
+
+def _regridded(boxes: Boxes, source: Grid, target: Grid) -> Boxes:
+    """Boxes in the pixels of another grid that is a window or a resampling of the same image."""
+    relation = ~target.transform @ source.transform
+    return boxes if source == target else boxes.moved(scale=(relation.a, relation.e), offset=(relation.c, relation.f))
+
+
+def _asked_for(boxes: Boxes, scene: Scene) -> Boxes:
+    """Those whose centre lies in the window and the area of interest."""
+    centres = _regridded(boxes, scene.raster.grid, scene.output_grid).corners.mean(1)
+    wanted = ((centres >= 0) & (centres < scene.output_grid.shape[::-1])).all(1)
+    if scene.aoi:
+        wanted &= shapely.intersects_xy(shapely.union_all(scene.aoi.geometries), *boxes.corners.mean(1).T)
+    return boxes[wanted]
+
+
+def _draw(path: Path, scene: Scene, boxes: Boxes, summary: Summary) -> None:
+    (picture,), legend = backdrops(scene), {}
+    boxes = _regridded(boxes, scene.raster.grid, preview_grid(scene))
+    for index, (name, count) in enumerate(summary.counts.items()):
+        if count:
+            legend[f"{name}: {count:,}"] = class_colour(index)
+            own = boxes[boxes.classes == name]
+            draw_boxes(picture, own, class_colour(index), 2 if np.median(own.lengths) > 30 else 1)
+    write_preview(path, [picture], summary.findings()[-1] if legend else "; ".join(summary.findings()), legend)

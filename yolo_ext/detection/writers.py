@@ -1,0 +1,71 @@
+"""Boxes as vector files, COCO JSON and DOTA submissions."""
+
+import json
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from orsikit import vectors
+from orsikit.files import atomic
+from orsikit.scene import Grid
+from yolo_ext.boxes import Boxes
+from yolo_ext.labels.records import Labels
+
+COLLECTIONS = (".json", ".zip")  # formats that can hold many scenes
+FORMATS = (*vectors.SUFFIXES, *COLLECTIONS)
+
+
+def write_features(path: Path, boxes: Boxes, grid: Grid) -> None:
+    """Write boxes in `grid`'s pixels as polygons with a `class` and a `score`."""
+    columns = {"class": boxes.classes, "score": boxes.scores.round(5)}
+    vectors.write_vectors(path, vectors.Features(shapely.polygons(boxes.corners), columns), grid)
+
+
+def write_collection(path: Path, scenes: Sequence[Labels], classes: Sequence[str]) -> None:
+    """Write scenes' boxes in pixels: COCO for `.json`, a DOTA submission for `.zip`."""
+    with atomic(path) as scratch:
+        (_write_coco if path.suffix.lower() == ".json" else _write_dota)(scratch, scenes, classes)
+
+
+def _write_coco(path: Path, scenes: Sequence[Labels], classes: Sequence[str]) -> None:
+    """A whole COCO file with a `score` for each box. The `segmentation` holds the corners."""
+    images, annotations = [], []  # type: ignore[var-annotated]
+    for number, scene in enumerate(scenes, 1):
+        width, height = map(int, scene.size or ())
+        images.append({"id": number, "file_name": (scene.image or scene.file).name, "width": width, "height": height})
+        boxes = scene.boxes
+        low, high = np.split(boxes.bounds, 2, axis=1)
+        columns = {
+            "category_id": np.array([classes.index(name) + 1 for name in boxes.classes]),
+            "bbox": np.hstack([low, high - low]).round(3),
+            "score": boxes.scores.round(5),
+            "area": boxes.areas.round(3),
+            "segmentation": boxes.corners.reshape(-1, 1, 8).round(3),
+            "iscrowd": boxes.difficult.astype(int),
+        }
+        for row in zip(*(column.tolist() for column in columns.values()), strict=True):
+            annotations.append({"id": len(annotations) + 1, "image_id": number, **dict(zip(columns, row, strict=True))})
+    categories = [{"id": number, "name": name} for number, name in enumerate(classes, 1)]
+    document = {"info": {}, "images": images, "categories": categories, "annotations": annotations}
+    path.write_text(json.dumps(document), encoding="utf-8")
+
+
+def _write_dota(path: Path, scenes: Sequence[Labels], classes: Sequence[str]) -> None:
+    """A file for each class: Task 1 with four corners for oriented boxes, else Task 2 with two."""
+    oriented = any(scene.boxes.oriented for scene in scenes)
+    files: dict[str, list[str]] = {}
+    for name in classes:
+        lines = files.setdefault(re.sub(r"[^\w-]+", "-", name), [])
+        for scene in scenes:
+            boxes = scene.boxes[scene.boxes.classes == name]
+            for score, row in zip(
+                boxes.scores, boxes.corners.reshape(-1, 8) if oriented else boxes.bounds, strict=True
+            ):
+                lines.append(f"{scene.name} {score:.5f} {' '.join(f'{value:.2f}' for value in row)}\n")
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, lines in files.items():
+            archive.writestr(f"Task{1 if oriented else 2}_{name}.txt", "".join(lines))

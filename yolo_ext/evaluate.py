@@ -1,0 +1,94 @@
+"""Score whole scenes' boxes against their labels, and compare methods."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from orsikit.cli import run
+from orsikit.errors import OrsiError, raise_all
+from orsikit.files import guard_output
+from orsikit.masks import MaskOptions
+from orsikit.splits import Split
+from yolo_ext.labels.options import LabelOptions
+
+if TYPE_CHECKING:
+    from yolo_ext.scoring.comparison import Comparison
+
+
+def evaluate(
+    *,
+    pred: Sequence[Path | str] | Path | str,
+    truth: Path | str,
+    images: Path | str | None = None,
+    split: Split | None = None,
+    rule: Literal["voc07", "coco"] | None = None,
+    horizontal: bool = False,
+    rename: Sequence[str] = (),
+    threshold: float = 0.0,
+    out: Path | str | None = None,
+    json: Path | str | None = None,
+    bands: tuple[int, ...] | None = None,
+    overwrite: bool = False,
+    label_options: LabelOptions = LabelOptions(),
+    masks: MaskOptions = MaskOptions(),
+) -> "Comparison":
+    """Score boxes: mAP, AP by size, and each class's AP, precision and recall.
+
+    Args:
+        pred: For each method, what predict wrote; or COCO results, DOTA's Task files, or YOLO text with scores.
+        truth: The labels, in any format that prepare reads: a data set's folder or name, or a file.
+        images: The image or folder that the labels belong to, where the truth's folder does not hold it.
+        split: Score this split of the truth only.
+        rule: How AP is computed (default: voc07 for DOTA's labels, else coco).
+        horizontal: Compare the horizontal boxes around oriented ones. This holds anyway if one side has no others.
+        rename: Classes to rename in the truth and the predictions, as in small-vehicle=vehicle plane=airplane.
+        threshold: The score from which a box counts for precision, recall and the pictures. AP takes all.
+        out: A folder for the tables as CSV and Markdown, the curves, a side-by-side grid and the worst cases.
+        json: A file for the scores: one flat object, or one for each method by its name where there are several.
+        bands: The bands to show in the pictures, from 1.
+        overwrite: Replace earlier results.
+    """
+    from orsikit.report.study import _method_names
+    from orsikit.report.table import write_json, write_table
+    from yolo_ext.labels.collect import collect
+    from yolo_ext.labels.records import Findings
+    from yolo_ext.scoring.comparison import compare
+    from yolo_ext.scoring.predictions import read_methods
+
+    places, truth = [Path(pred)] if isinstance(pred, Path | str) else list(map(Path, pred)), Path(truth)
+    raise_all([f"--rename takes OLD=NEW, but got {pair}" for pair in rename if not all(pair.partition("="))])
+    for target in filter(None, (out, json)):
+        guard_output(Path(target), inputs=[*places, truth, Path(images or truth)], overwrite=overwrite)
+    findings = Findings()
+    found = collect(Path(images or truth), truth if images else None, label_options, masks, findings, oriented=True)
+    if split:
+        found = replace(found, labels=[entry for entry in found.labels if entry.split == split])
+    if not found.labels:
+        raise_all(findings.problems)
+        raise OrsiError(f"{truth}: no labelled image{f' in a {split} split' * bool(split)}; check it and --images")
+    labels, predictions = read_methods(places, found, label_options, findings)
+    comparison = compare(
+        dict(zip(_method_names(places), predictions, strict=True)),
+        labels,
+        rule or ("voc07" if found.format == "dota" else "coco"),
+        threshold=threshold,
+        horizontal=horizontal,
+        rename=dict(pair.partition("=")[::2] for pair in rename),
+    )
+    comparison.notes.extend(findings.notes)
+    if json:
+        several = {name: {"rule": comparison.rule, **one.flat()} for name, one in comparison.methods.items()}
+        write_json(Path(json), several if len(several) > 1 else next(iter(several.values())))
+    if out:
+        from yolo_ext.scoring.pictures import write_pictures
+
+        for name, rows in comparison.tables().items():
+            write_table(Path(out), name, rows)
+        write_pictures(Path(out), comparison, [entry.image for entry in found.labels], bands)
+        comparison.notes.append(f"Tables and pictures are in {out}")
+    return comparison
+
+
+if __name__ == "__main__":
+    run(evaluate)

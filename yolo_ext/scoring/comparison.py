@@ -1,0 +1,126 @@
+"""Score several methods' boxes against one truth."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from orsikit.errors import OrsiError
+from orsikit.listing import name_key
+from orsikit.tables import Row, format_table
+from yolo_ext.boxes import Boxes
+from yolo_ext.scoring.matching import Matcher
+from yolo_ext.scoring.precision import Ranking, Rule, coco_means, rank
+
+RULES = {
+    "voc07": "AP by the VOC07 rule (11 recall points, IoU above 0.5), ignoring 'difficult' objects",
+    "coco": "AP by COCO's rule (101 recall points, no cap on boxes), with 'difficult' objects as crowds",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One method's result: the overall `scores`, those of each class, and what the pictures need."""
+
+    scores: dict[str, float | None]
+    classes: dict[str, dict[str, float]]
+    images: list[Matcher]
+    rankings: dict[str, Ranking]
+
+    def flat(self) -> dict[str, float | None]:
+        """The overall scores, then each class's as `ap50/NAME` and so on."""
+        each = {f"{key}/{name}": value for name, scores in self.classes.items() for key, value in scores.items()}
+        return self.scores | each
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each method's `Outcome` by its name. `str()` is the tables."""
+
+    methods: dict[str, Outcome]
+    rule: Rule
+    threshold: float
+    notes: list[str]
+
+    @property
+    def scores(self) -> dict[str, float | None]:
+        """The first method's scores, as `--json` writes them."""
+        return next(iter(self.methods.values())).flat()
+
+    def tables(self) -> dict[str, list[Row]]:
+        methods = self.methods.items()
+        return {
+            "comparison": [{"method": name, **outcome.scores} for name, outcome in methods],
+            "classes": [
+                {"method": name, "class": kind, **scores}
+                for name, outcome in methods
+                for kind, scores in outcome.classes.items()
+            ],
+        }
+
+    def __str__(self) -> str:
+        return "\n\n".join([*map(format_table, self.tables().values()), "\n".join(self.notes)])
+
+
+def compare(
+    methods: Mapping[str, Sequence[Boxes]],
+    truth: Sequence[Boxes],
+    rule: Rule,
+    *,
+    threshold: float = 0,
+    horizontal: bool = False,
+    rename: Mapping[str, str] | None = None,
+) -> Comparison:
+    """Score each method's boxes, a `Boxes` for each image of the truth.
+
+    All are compared as horizontal boxes unless the truth and every method have oriented ones. Class names are alike
+    whatever their case, spaces, hyphens and underscores.
+    """
+    targets = {_plain(old): new for old, new in (rename or {}).items()}
+    spellings: dict[str, str] = {}
+    everything = [Boxes.join(images) for images in (truth, *methods.values())]
+    horizontal = horizontal or not all(boxes.oriented for boxes in everything if len(boxes))
+
+    def comparable(boxes: Boxes) -> Boxes:
+        names, ids = np.unique(boxes.classes, return_inverse=True)
+        renamed = [targets.get(_plain(name), str(name)) for name in names]
+        boxes = replace(boxes, classes=np.array([spellings.setdefault(_plain(n), n) for n in renamed], str)[ids])
+        return boxes.horizontal() if horizontal else boxes
+
+    truth = list(map(comparable, truth))
+    if all(boxes.difficult.all() for boxes in truth):
+        raise OrsiError("the truth holds no object to find; check --truth and --split")
+    shape = "horizontal" if horizontal else "oriented"
+    counted = f"from a score of {threshold:g}" if threshold else "of any score"
+    notes = [f"{len(truth)} image{'s' * (len(truth) != 1)}, {shape} boxes. {RULES[rule]}."]
+    notes.append(f"Precision, recall and F1 are pooled over the truth's classes, for boxes {counted}.")
+    outcomes = {}
+    for name, images in methods.items():
+        matchers = [Matcher(comparable(found), labels) for found, labels in zip(images, truth, strict=True)]
+        outcomes[name] = outcome = _score(matchers, rule, threshold)
+        found = Boxes.join(matcher.found for matcher in matchers)
+        if others := Counter(str(kind) for kind in found.classes if kind not in outcome.classes):
+            listed = ", ".join(f"{count} {kind}" for kind, count in others.most_common())
+            notes.append(f"{name}: not scored, as the truth has no such class (see --rename): {listed}.")
+        if len(found) and 0.1 < found.scores.min() < 1:
+            notes.append(f"{name}: no score is below {found.scores.min():.2f}; for its full AP, predict at 0.01.")
+    return Comparison(outcomes, rule, threshold, notes)
+
+
+def _score(images: list[Matcher], rule: Rule, threshold: float) -> Outcome:
+    rankings = rank(images, rule)
+    classes = {
+        name: {"objects": ranking.objects, "ap50": ranking.ap(rule), **ranking.rates(threshold)}
+        for name, ranking in rankings.items()
+    }
+    map50 = float(np.mean([scores["ap50"] for scores in classes.values()]))
+    means = coco_means(images) if rule == "coco" else {}
+    return Outcome(
+        {"map50": map50, **means, **Ranking.pooled(rankings.values()).rates(threshold)}, classes, images, rankings
+    )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name_key(name))

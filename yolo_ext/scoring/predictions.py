@@ -1,0 +1,143 @@
+"""Read a method's predictions, in any format that `predict` writes and in the usual ones of other tools."""
+
+import json
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from orsikit import vectors
+from orsikit.errors import OrsiError, raise_all
+from orsikit.listing import name_key
+from orsikit.scene import Grid
+from yolo_ext.boxes import Boxes
+from yolo_ext.labels.coco import read_coco
+from yolo_ext.labels.collect import LabelSet
+from yolo_ext.labels.formats import label_files, read_files
+from yolo_ext.labels.mapped import boxes_around, grid_of, labelled_area
+from yolo_ext.labels.options import LabelOptions
+from yolo_ext.labels.pairing import walk
+from yolo_ext.labels.records import MAX_COORDINATE, Findings, Labels, number
+from yolo_ext.labels.text import read_submission
+
+SUBMISSION = re.compile(r"task[12]_(.+)\.txt", re.IGNORECASE)
+PLANE = Grid(int(MAX_COORDINATE), int(MAX_COORDINATE))  # stands in for a plain image that is not at hand
+
+
+def read_methods(
+    places: Sequence[Path], truth: LabelSet, options: LabelOptions, findings: Findings
+) -> tuple[list[Boxes], list[list[Boxes]]]:
+    """The truth's and each method's boxes for each image, in pixels and within the labelled area."""
+    sides = [[_in_pixels(entry, entry.image) for entry in truth.labels]]
+    sides += [_predictions(place, truth, findings) for place in places]
+    raise_all(findings.problems)
+    for index, entry in enumerate(truth.labels):
+        if not options.areas and entry.area is None:
+            continue
+        area = labelled_area(entry, grid_of(entry.image) if entry.image else PLANE, options)
+        for side in sides:
+            inside = shapely.intersects_xy(area, *side[index].corners.mean(1).T)
+            findings.count("labels and predictions outside the labelled area, not scored", (~inside).sum())
+            side[index] = side[index][inside]
+    return sides[0], sides[1:]
+
+
+def _predictions(place: Path, truth: LabelSet, findings: Findings) -> list[Boxes]:
+    """The boxes, in pixels, that a file or folder holds for each image of the truth."""
+    if not place.exists():
+        raise OrsiError(f"{place}: no such file or folder; check --pred")
+    found, complete = _read(place, truth, findings)
+    by_name: dict[str, Labels] = {}
+    for entry in found:
+        if (first := by_name.setdefault(name_key(entry.name).split("/")[-1], entry)) is not entry:
+            findings.problems.append(f"{entry.file}: {first.file} has predictions for '{entry.name}' too; remove one")
+    names = [name_key((entry.image.stem if entry.image else entry.name).split("/")[-1]) for entry in truth.labels]
+    if len(set(names)) < len(names):
+        raise OrsiError(f"{truth.root}: several images share a name; score one --split, or a copy made by prepare")
+    if place.is_file() and len(found) == len(names) == 1 and complete:  # one scene's file may have any name
+        by_name = {names[0]: found[0]}
+    if by_name and by_name.keys().isdisjoint(names):
+        raise OrsiError(f"{place}: no prediction is named like an image of the truth, such as '{names[0]}'")
+    findings.count(f"images in {place.name} that the truth lacks, not scored", len(by_name.keys() - set(names)))
+    results = []
+    for name, labels in zip(names, truth.labels, strict=True):
+        if complete and name not in by_name:
+            findings.problems.append(f"{place}: nothing for {labels.image or labels.file}; predict it, or give --split")
+        try:
+            if (own := by_name.get(name)) and own.file.suffix.lower() in vectors.SUFFIXES:
+                results.append(_features(own.file, labels.image, findings))
+            else:
+                results.append(_in_pixels(own, labels.image) if own else Boxes.join([]))
+        except OrsiError as error:
+            findings.problems.append(str(error))
+    return results
+
+
+def _in_pixels(labels: Labels, image: Path | None) -> Boxes:
+    if labels.relative and len(labels.boxes):
+        if image is None:
+            raise OrsiError(f"{labels.file}: YOLO text needs its image's size; name the images with --images")
+        return labels.boxes.moved(scale=grid_of(image).shape[::-1])
+    return labels.boxes
+
+
+def _features(path: Path, image: Path | None, findings: Findings) -> Boxes:
+    grid = grid_of(image) if image else PLANE
+    table = path.suffix.lower() == ".csv"  # states no CRS, and is in the image's
+    features = vectors.read_vectors(path, grid, crs=grid.crs.to_wkt() if table and grid.crs else None)
+    boxes = boxes_around(features, path, LabelOptions(), findings, oriented=True)
+    if (features.outside and not len(boxes)) or (len(boxes) and boxes.lengths.max() < 0.1):
+        raise OrsiError(f"{path}: its boxes are not on the image; if they are on a map, give --images")
+    findings.count("predictions off their image, not scored", features.outside)
+    try:
+        return replace(boxes, scores=np.array([number(score) for score in features.columns.get("score", boxes.scores)]))
+    except ValueError as error:
+        raise OrsiError(f"{path}: score: {error}") from None
+
+
+def _read(place: Path, truth: LabelSet, findings: Findings) -> tuple[list[Labels], bool]:
+    """Each image's predictions, and whether the format lists the images without any too."""
+    files = [path for path in walk(place) if not path.name.endswith(".zones.csv")]
+    if place.suffix.lower() == ".zip" and place.is_file():
+        try:
+            with zipfile.ZipFile(place) as archive:
+                texts = {
+                    place / name: zipfile.Path(archive, name).read_text("utf-8-sig")
+                    for name in archive.namelist()
+                    if SUBMISSION.fullmatch(Path(name).name)
+                }
+        except (zipfile.BadZipFile, UnicodeError) as error:
+            raise OrsiError(f"{place}: not a DOTA submission in UTF-8 ({error})") from None
+        return _submission(texts, findings), False
+    if submitted := [path for path in files if SUBMISSION.fullmatch(path.name)]:
+        return _submission({path: findings.text_of(path) or "" for path in submitted}, findings), False
+    if mapped := [path for path in files if path.suffix.lower() in vectors.SUFFIXES]:
+        return [Labels(path, path.stem) for path in mapped], True
+    if place.suffix.lower() == ".json" and (text := findings.text_of(place) or "").lstrip().startswith("["):
+        return _coco_results(place, text, truth, findings), False
+    kind, files = label_files(place, files, None)
+    classes = truth.classes if kind in ("yolo", "nwpu") else ()
+    return read_files(kind, files, classes, LabelOptions(), findings, oriented=True)[0], kind != "yolo"
+
+
+def _submission(texts: dict[Path, str], findings: Findings) -> list[Labels]:
+    parts = defaultdict(list)
+    for path, text in texts.items():
+        for image, boxes in read_submission(path, text, path.stem.partition("_")[2], findings).items():
+            parts[image].append(boxes)
+    return [Labels(next(iter(texts)), image, Boxes.join(boxes)) for image, boxes in parts.items()]
+
+
+def _coco_results(place: Path, text: str, truth: LabelSet, findings: Findings) -> list[Labels]:
+    """COCO's bare list of results, whose ids are those of the truth's file."""
+    sources = list({entry.file for entry in truth.labels})
+    if truth.format != "coco" or len(sources) != 1:
+        raise OrsiError(f"{place}: a list of COCO results names no images; give its COCO file as --truth")
+    document = json.loads(findings.text_of(sources[0]) or "{}")
+    lists = json.dumps({key: document.get(key) for key in ("images", "categories")})
+    return read_coco(place, f'{lists[:-1]}, "annotations": {text}}}', (), findings)[0]
