@@ -38,18 +38,9 @@ def find_weights(weights: Path | str | None) -> Path:
 
 def load_network(path: Path) -> tuple["DetectionModel", ModelInfo]:
     """A checkpoint's network, fused, giving one tensor at any input size. As in Ultralytics, the file is unpickled."""
-    from ultralytics.nn.tasks import load_checkpoint
+    from yolo_ext.bridge.settings import model_info, open_checkpoint
 
-    from yolo_ext.bridge.quiet import quiet
-    from yolo_ext.bridge.settings import model_info
-
-    try:
-        with quiet():
-            network, _ = load_checkpoint(path)
-    except (TypeError, ImportError) as error:  # how Ultralytics refuses a damaged or foreign file
-        raise OrsiError(f"{path} is not a checkpoint that Ultralytics can open: {error.__cause__ or error}") from None
-    if network.task not in ("detect", "obb") or not hasattr(network.model[-1], "one2many"):
-        raise OrsiError(f"{path} is not a YOLO model for horizontal or oriented boxes; give one that is")
+    network, _ = open_checkpoint(path)
     info = model_info(network, path)
     network.end2end = False
     network.fuse(verbose=False).requires_grad_(False)

@@ -5,6 +5,7 @@ Checkpoints pickle classes by module name, and Ultralytics runs `pip install` on
 """
 
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
@@ -68,4 +69,7 @@ class _PatchingLoader:
     def exec_module(self, module: ModuleType) -> None:
         self.loader.exec_module(module)
         home, function = PATCHES[module.__name__]
-        getattr(import_module(home), function)(module)
+        try:
+            getattr(import_module(home), function)(module)
+        except (AttributeError, ImportError) as error:  # stock models must outlive an upgrade that we do not fit
+            warnings.warn(f"orsikit cannot attach to {module.__name__} ({error}); reinstall orsikit", stacklevel=1)

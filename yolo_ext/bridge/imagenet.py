@@ -1,7 +1,5 @@
 """Fill a backbone with ImageNet weights from timm."""
 
-from pathlib import Path
-
 import timm
 import torch
 from safetensors.torch import load_file
@@ -16,7 +14,7 @@ def load_imagenet(backbone: nn.Module, name: str) -> None:
 
     Ultralytics feeds pixels in 0..1, so ImageNet's normalisation is folded into the first convolution and its norm.
     """
-    file: Path = pretrained_file(f"timm/{name}")
+    file = pretrained_file(f"timm/{name}")
     donor = timm.create_model(name)
     donor.load_state_dict(load_file(file))
     own = backbone.state_dict()

@@ -86,9 +86,7 @@ def _train(stock: Callable[..., Any], yolo: Any, /, trainer: Any = None, **kwarg
         DEFAULT_CFG.data = None
     given = (YAML.load(checks.check_yaml(kwargs["cfg"])) if kwargs.get("cfg") else {}) | kwargs
     if given.get("resume") is True and not (yolo.ckpt or {}).get("optimizer"):
-        raise OrsiError(
-            f"{yolo.model_name} is no unfinished run's last.pt; leave resume out to start a new run from it"
-        )
+        raise OrsiError(f"{yolo.model_name} is not an unfinished run; give its last.pt, or leave resume out")
     if not given.get("resume") and given.get("data") in (None, SAMPLE):
         kwargs |= sample_arguments(yolo, given)
     return stock(yolo, trainer or {"detect": BoxTrainer, "obb": OrientedTrainer}.get(yolo.task), **kwargs)

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from orsikit.config import find_yaml, shelf
+from orsikit.config import shelf
 from orsikit.errors import OrsiError, raise_all
 
 BUNDLED = Path(__file__).parents[1] / "bundled" / "esf-mnet-lite.pt"
@@ -45,25 +45,13 @@ def read_model(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise OrsiError(f"{file}: its 'base' leads back to itself; name another model there")
     model = yaml.safe_load(file.read_bytes())
     if base := model.pop("base", None):
-        beside = file.parent / base
-        own = beside.is_file() and not beside.samefile(file)
-        parent = beside if own else shelf("cfg") / "models" / base
-        model = (
-            read_model(
-                parent if parent.is_file() else find_yaml(base, shelf("cfg") / "models"), (*seen, file.resolve())
-            )
-            | model
-        )
+        model = read_model(_find_base(str(base), file), (*seen, file.resolve())) | model
     layers = [*model["backbone"], *model["head"]]
     swap, rows = model.pop("swap", {}), model.pop("rows", {})
-    raise_all(
-        [f"{file}: 'swap' names {name}, which no layer uses" for name in swap if all(name != row[2] for row in layers)]
-        + [
-            f"{file}: 'rows' names layer {i}, but they run from 0 to {len(layers) - 1}"
-            for i in rows
-            if i not in range(len(layers))
-        ]
-    )
+    used, last = {row[2] for row in layers}, len(layers) - 1
+    problems = [f"{file}: 'swap' names {name}, which no layer uses" for name in swap if name not in used]
+    problems += [f"{file}: 'rows' names layer {i}, but the last is {last}" for i in rows if i not in range(last + 1)]
+    raise_all(problems)
     for index, row in enumerate(layers):
         row[:] = rows.get(index, [*row[:2], swap.get(row[2], row[2]), row[3]])
         source, _, name = row[2].rpartition(":")
@@ -71,3 +59,11 @@ def read_model(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
             beside = file.parent / source
             row[2] = f"{(beside if beside.is_file() else Path(source)).resolve()}:{name}"
     return model
+
+
+def _find_base(name: str, child: Path) -> Path:
+    for file in (child.parent / name, shelf("cfg") / "models" / name):
+        if file.is_file() and not file.samefile(child):
+            return file
+    known = ", ".join(sorted(file.name for file in (shelf("cfg") / "models").glob("*.yaml")))
+    raise OrsiError(f"{child}: its base {name} is not beside it; name such a file, or one of {known}")

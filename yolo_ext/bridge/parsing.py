@@ -31,12 +31,12 @@ def patch_tasks(tasks: Any) -> None:
 
     @functools.wraps(stock_yaml)
     def yaml_model_load(path: Any) -> dict[str, Any]:
-        file = shelved(path, "models")
-        if file is None:
-            description = stock_yaml(path)
-            if not Path(path).is_file() or not ("base" in description or is_ours(description)):
-                return description
-        return {"scale": "", **read_model(file or Path(path)), "yaml_file": str(path)}
+        if file := shelved(path, "models"):
+            return {"scale": "", **read_model(file), "yaml_file": str(path)}
+        description = stock_yaml(path)
+        if Path(path).is_file() and ("base" in description or is_ours(description)):
+            return {"scale": description["scale"], **read_model(Path(path)), "yaml_file": str(path)}
+        return description
 
     @functools.wraps(stock_parse)
     def parse_model(d: dict[str, Any], ch: int, verbose: bool = True) -> tuple[nn.Sequential, list[int]]:
@@ -89,7 +89,7 @@ def _parse(
         if _is_block(name) and not (isinstance(source, int) and arguments and isinstance(arguments[0], int)):
             raise OrsiError(f"layer {index} ({name}) needs one input and its width first, as in [-1, 1, {name}, [64]]")
     stand_ins = [[*row[:2], "Conv", row[3][:1]] if _is_block(row[2]) else row for row in rows]
-    act, legacy, own_legacy = tasks.Conv.default_act, tasks.Detect.legacy, vars(tasks.OBB).get("legacy")
+    act, legacy = tasks.Conv.default_act, tasks.Detect.legacy
     try:
         layers, saved = stock({**description, "backbone": stand_ins, "head": []}, bands, False)
         for index, (_, _, name, arguments) in enumerate(rows):
@@ -104,10 +104,6 @@ def _parse(
             _slim_head(layers[-1], widths)
     finally:  # the parser keeps these in classes, where the next stock model would meet them
         tasks.Conv.default_act, tasks.Detect.legacy = act, legacy
-        if own_legacy is not None:
-            tasks.OBB.legacy = own_legacy
-        elif "legacy" in vars(tasks.OBB):
-            del tasks.OBB.legacy
     table = [f"\n{'':>3}{'from':>20}{'n':>3}{'params':>10}  {'module':<20}arguments"]
     for layer, (source, repeats, name, arguments) in zip(layers, rows, strict=True):
         layer.np = sum(parameter.numel() for parameter in layer.parameters())

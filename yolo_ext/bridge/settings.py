@@ -5,11 +5,29 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from ultralytics.nn.tasks import load_checkpoint
 from ultralytics.utils.metrics import smooth
 
+from orsikit.errors import OrsiError
 from orsikit.model_info import METADATA_KEY, ModelInfo
+from yolo_ext.bridge.quiet import quiet
 
 DEFAULT_THRESHOLD = 0.25  # Ultralytics' own
+
+
+def open_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
+    """A detector in full precision, and the rest of its checkpoint."""
+    if path.suffix != ".pt":
+        raise OrsiError(f"{path} is an exported model; give the .pt checkpoint that it came from")
+    try:
+        with quiet():
+            network, checkpoint = load_checkpoint(path)
+    except (TypeError, ImportError) as error:  # how Ultralytics refuses a damaged or foreign file
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise OrsiError(f"{path} is damaged, or not from `yolo train` ({cause}); give a checkpoint that is") from None
+    if network.task not in ("detect", "obb") or not hasattr(network.model[-1], "one2many"):
+        raise OrsiError(f"{path} is not a YOLO model for horizontal or oriented boxes; give one that is")
+    return network, checkpoint
 
 
 def model_info(network: Any, source: Path) -> ModelInfo:
@@ -20,13 +38,18 @@ def model_info(network: Any, source: Path) -> ModelInfo:
 
 
 def store_info(network: Any, size: int, data: dict[str, Any], boxes: Any) -> None:
-    """Record a data set's resolution and title, and the score at which validation's mean F1 peaked."""
+    """Record a data set's resolution, bands and title, and the score at which validation's mean F1 peaked."""
     info, gsd = _plain_info(network, size), data.get("gsd")
     if len(boxes.ap) and boxes.f1_curve.any():
         peak = boxes.px[smooth(boxes.f1_curve.mean(0), 0.1).argmax()]
         info = dataclasses.replace(info, threshold=max(round(float(peak), 3), 0.01))
     ends = gsd if isinstance(gsd, list) else [gsd]
-    info = dataclasses.replace(info, gsd=(min(ends), max(ends)) if gsd else None, trained_on=str(data.get("title", "")))
+    info = dataclasses.replace(
+        info,
+        gsd=(min(ends), max(ends)) if gsd else None,
+        band_order=tuple(data.get("band_order", ())) or None,
+        trained_on=str(data.get("title", "")),
+    )
     setattr(network, METADATA_KEY, info.to_json())
 
 

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from torch import nn
 from ultralytics.data.utils import get_split_fraction
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.models.yolo.obb import OBBTrainer
@@ -56,6 +57,14 @@ class BoxTrainer(DetectionTrainer):
             data=self.data,
             fraction=get_split_fraction(args.fraction, "train"),
         )
+
+    def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """Let batch norm's statistics follow quickly at first. With Ultralytics' pace a short run validates at zero."""
+        if self.ema and self.ema.updates <= 130:  # by then it is down to Ultralytics' 0.03
+            for module in self.model.modules():
+                if isinstance(module, nn.BatchNorm2d):
+                    module.momentum = max(4 / (4 + self.ema.updates), 0.03)
+        return super().preprocess_batch(batch)
 
     def _handle_nan_recovery(self, epoch: int) -> bool:
         """Stop before a broken epoch is saved. Ultralytics would save it in a first epoch, with zeros for NaN."""

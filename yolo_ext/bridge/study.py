@@ -1,0 +1,157 @@
+"""Detector runs as rows of an experiment: one recipe, one data set, and the same scores for each."""
+
+import math
+import shutil
+import statistics
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import yaml
+from torch import Tensor, nn
+from ultralytics import YOLO
+from ultralytics.cfg import get_cfg
+from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils import LOGGER
+
+from orsikit.config import find_yaml, shelf
+from orsikit.dataset.descriptions import find_dataset, known_descriptions
+from orsikit.errors import OrsiError
+from orsikit.experiments import claim_folder
+from orsikit.files import fingerprint
+from orsikit.nn.size import measure
+from orsikit.training import Budget
+from yolo_ext.bridge.quiet import quiet
+from yolo_ext.bridge.trainer import BoxTrainer
+from yolo_ext.prepare import prepare
+from yolo_ext.published import BY_CLASS, SMALL
+
+TOTALS = ("P", "R", "mAP50", "mAP50-95")
+PAPER_RECIPE = "esf-mnet.yaml"
+
+
+class Study:
+    """An experiment in the making, in the folder `out`."""
+
+    def __init__(self, data: Path | str, out: Path, budget: Budget) -> None:
+        self.out, self.device = out.resolve(), None if budget.device == "auto" else budget.device
+        paper = _read_recipe(PAPER_RECIPE)
+        cuts = {"epochs": budget.epochs, "batch": budget.batch, "imgsz": budget.size}
+        self.recipe = _read_recipe(budget.config or PAPER_RECIPE) | {k: v for k, v in cuts.items() if v is not None}
+        if min(self.recipe[key] for key in cuts) <= 0 or self.recipe.get("time"):
+            raise OrsiError("rows need equal, positive --epochs, --batch and --size, and a recipe without a time")
+        source = Path(data)
+        own = source / "data.yaml" if source.is_dir() else source
+        prepared = own.is_file() and own.suffix == ".yaml" and "names" in yaml.safe_load(own.read_bytes())
+        self.data = own.resolve() if prepared else self.out / "data" / "data.yaml"
+        if not source.exists():
+            source = find_dataset(data, "yolo_ext")[0]
+        claim_folder(self.out, (str(self.data if prepared else source.resolve()), self.recipe))
+        if not self.data.is_file():
+            prepare(source, out=self.data.parent, overwrite=True)
+
+        described = yaml.safe_load(self.data.read_bytes())
+        self.title, self.names = str(described.get("title", self.data.parent.name)), described["names"]
+        self.split = "test" if described.get("test") else "val"
+        self.small = next((d.small_classes for d in known_descriptions().values() if d.title == self.title), ())
+        changed = [f"{key} is {self.recipe[key]:g}, not {paper[key]}" for key in cuts if self.recipe[key] != paper[key]]
+        changed += [f"the recipe is {budget.config}"] if budget.config else []
+        changed += ["the data set is not one of the paper's"] if self.title not in BY_CLASS else []
+        changed += ["there is no test split, so these are validation figures"] if self.split == "val" else []
+        self.protocol = [
+            f"{self.title}: {self.recipe['epochs']:g} epochs at {self.recipe['imgsz']} px, batch {self.recipe['batch']}"
+            f". Scores are Ultralytics' on the {self.split} images or tiles, for the best epoch in validation.",
+            "Sizes are before fusing, at 640 px, with Ultralytics' anchor-free head; the paper's head uses anchors.",
+            *[f"Not the paper's protocol, so not comparable with its figures: {'; '.join(changed)}."] * bool(changed),
+        ]
+
+    def scores(self, model: str, seed: int) -> dict[str, float]:
+        """Train `model`, or go on where an earlier call stopped, and score it."""
+        folder = self.out / "runs" / f"{Path(model).stem}-{fingerprint(model)[:4]}-seed-{seed}"
+        with quiet(), _logs_to_stderr():
+            self._train(model, seed, folder)
+            metrics = YOLO(folder / "weights" / "best.pt").val(
+                data=str(self.data),
+                split=self.split,
+                batch=self.recipe["batch"],
+                device=self.device,
+                save_dir=str(folder / "scored"),
+                plots=False,
+            )
+        box = metrics.box
+        by_class = {metrics.names[index]: ap for index, ap in zip(box.ap_class_index, box.ap50, strict=True)}
+        if small := [by_class[name] for name in self.small if name in by_class]:
+            by_class[SMALL] = statistics.fmean(small)
+        return dict(zip(TOTALS, box.mean_results(), strict=True)) | {f"AP {name}": ap for name, ap in by_class.items()}
+
+    def _train(self, model: str, seed: int, folder: Path) -> None:
+        last, epochs = folder / "weights" / "last.pt", self.recipe["epochs"]
+        if last.is_file():
+            yolo, arguments = YOLO(last), {"resume": True}
+            if not 0 < yolo.ckpt["epoch"] + 1 < math.ceil(epochs):  # -1 once finished
+                return
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+            yolo = YOLO(model)
+            arguments = self.recipe | {"epochs": math.ceil(epochs), "seed": seed, "save_dir": str(folder)}
+        if epochs % 1:
+            yolo.add_callback("on_train_batch_end", _StopWithin(epochs))
+        yolo.train(BoxTrainer, data=str(self.data), device=self.device, **arguments)
+
+
+class _StopWithin:
+    """Ends training part of the way through its last epoch."""
+
+    def __init__(self, epochs: float) -> None:
+        self.epochs, self.batches = epochs, 0
+
+    def __call__(self, trainer: Any) -> None:
+        self.batches += 1
+        trainer.stop |= trainer.start_epoch + self.batches / len(trainer.train_loader) >= self.epochs
+
+
+class _Undecoded(nn.Module):
+    """A detector up to its head's last convolutions. Decoding boxes reads values, which a count of FLOPs has not."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: Tensor) -> Any:
+        self.network.model[-1].training = True
+        return self.network(x)
+
+
+def measure_model(model: str, classes: int) -> dict[str, float]:
+    """Millions of parameters and GFLOPs at 640 px of a model YAML or checkpoint with that many classes."""
+    with quiet(), _logs_to_stderr():
+        try:
+            description = model if model.endswith(".yaml") else YOLO(model).model.yaml
+            return measure(_Undecoded(DetectionModel(description, nc=classes, verbose=False)), 3, 640)
+        except FileNotFoundError:
+            raise OrsiError(f"{model}: no such model; give a model's YAML file, or a checkpoint") from None
+
+
+def _read_recipe(name: Path | str) -> dict[str, Any]:
+    file = find_yaml(name, shelf("cfg") / "yolo_ext")
+    recipe = yaml.safe_load(file.read_bytes())
+    try:
+        whole = get_cfg(overrides=recipe)
+    except (SyntaxError, TypeError, ValueError) as error:  # how Ultralytics refuses a key or a value
+        raise OrsiError(f"{file}: {str(error).splitlines()[0]}") from None
+    kept = {key: value for key, value in recipe.items() if key not in ("model", "data", "device")}
+    return {"epochs": whole.epochs, "batch": whole.batch, "imgsz": whole.imgsz} | kept
+
+
+@contextmanager
+def _logs_to_stderr() -> Iterator[None]:
+    """Ultralytics logs to standard output, which is for our results."""
+    handler: Any = LOGGER.handlers[0]
+    stream, handler.stream = handler.stream, sys.stderr
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        handler.stream = stream
