@@ -69,7 +69,7 @@ def open_study(
         rows = list(pairs.values())
     else:
         rows, problems = [tuple(places)], []
-    names = _method_names(predictions)
+    names = method_names(predictions)
     truths, unread = inspect_all(take_census, [row[0] for row in rows], "labels")
     maps, damaged = inspect_all(glance, [path for row in rows for path in row[1 : 1 + len(names)]], "predictions")
     problems += unread + damaged
@@ -94,7 +94,7 @@ def open_study(
     return Study(cases, methods, encoding)
 
 
-def _method_names(places: Sequence[Path]) -> list[str]:
+def method_names(places: Sequence[Path]) -> list[str]:
     """The end of each path, as short as still tells them apart."""
     parts = [place.resolve().parts for place in places]
     for length in range(1, max(map(len, parts), default=0) + 1):
