@@ -41,6 +41,12 @@ def inspect_all(
     )
 
 
+def problems_in(error: OrsiError) -> list[str]:
+    """The lines that `raise_all` joined, so that they can be reported with others."""
+    lines = str(error).split("\n  ")
+    return lines[1:] or lines
+
+
 def footprint(grid: Grid, on: Grid) -> shapely.Polygon:
     """The ground that `grid` covers, in the pixels of `on`. Empty where `on`'s projection cannot hold it."""
     outline = shapely.segmentize(shapely.box(0, 0, grid.width, grid.height), max(grid.shape) / 4)

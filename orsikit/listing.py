@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from orsikit.errors import OrsiError, raise_all
@@ -24,7 +25,9 @@ def visible(folder: Path) -> list[Path]:
     """What `folder` holds, in name order, less hidden files and those that a system or a GIS leaves beside others."""
     if not folder.is_dir():
         raise OrsiError(f"{folder}: no such folder; check the path")
-    return [folder / name for name in sorted(path.name for path in folder.iterdir()) if not _COMPANIONS.search(name)]
+    return [
+        folder / name for name in sorted(entry.name for entry in os.scandir(folder)) if not _COMPANIONS.search(name)
+    ]
 
 
 def is_image(path: Path) -> bool:
@@ -111,9 +114,13 @@ def _best_keys(groups: Sequence[Sequence[Path]]) -> list[list[str]]:
 def _trimmings(names: list[str]) -> list[list[str]]:
     """The names with none, some or all of their shared first and last words dropped. A number is never cut."""
     words = [_WORDS.findall(name) for name in names]
-    start = len(os.path.commonprefix(words))  # noqa: RUF071 (of words, not of paths)
-    end = len(os.path.commonprefix([name[::-1] for name in words]))
-    if len(set(names)) == 1 and (numbers := [place for place, word in enumerate(words[0]) if word.isdigit()]):
-        start, end = numbers[-1], end - numbers[-1] - 1  # a lone name shares all with itself: keep its number
+    start, end = _shared_start(words), _shared_start([name[::-1] for name in words])
+    if len(set(names)) == 1:  # a lone name shares all with itself: keep its numbers, or else its first word
+        numbers = [place for place, word in enumerate(words[0]) if word.isdigit()] or [0]
+        start, end = numbers[0], end - numbers[-1] - 1
     cuts = sorted(((head, tail) for head in range(start + 1) for tail in range(end + 1)), key=sum)
     return [["".join(name[head : len(name) - tail]) for name in words] for head, tail in cuts]
+
+
+def _shared_start(names: list[list[str]]) -> int:
+    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))))

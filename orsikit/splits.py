@@ -57,13 +57,15 @@ def assign(sizes: Mapping[Key, float], splitting: Splitting, with_objects: Colle
         for stratum in strata if share else ():
             owed += share * sum(sizes[key] for key in stratum)
             free = [key for key in stratum if result[key] == "train"]
-            spare = len(free) - (stratum is strata[0])
-            taken = []
+            kept = 1 + (split == "test" and splitting.val_share > 0)  # for the splits still to come
+            left = sum(other == "train" for other in result.values())
+            spare = min(len(free) - kept * (stratum is strata[0]), left - kept)
+            taken: list[Key] = []
             for key in free:
                 if len(taken) < spare and sizes[key] < 2 * owed:
                     taken.append(key)
                     owed -= sizes[key]
-            if spare and not taken and split not in result.values():
+            if spare > 0 and not taken and split not in result.values():
                 taken.append(min(free, key=sizes.__getitem__))
                 owed -= sizes[taken[0]]
             result.update(dict.fromkeys(taken, split))

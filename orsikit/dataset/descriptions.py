@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import yaml
 
@@ -42,6 +43,8 @@ class Description:
         band_order: The source scenes' bands that prepared tiles hold.
         images_from: The data set that holds the images, where this one holds only labels.
     """
+
+    __pydantic_config__: ClassVar = {"coerce_numbers_to_str": True}  # folders and classes may be called 2019
 
     format: int = FORMAT_VERSION
     title: str = ""

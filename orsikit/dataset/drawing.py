@@ -1,4 +1,4 @@
-"""Settle a data set's splits: cut large scenes into blocks, draw what is lacking, and keep copies out of validation."""
+"""Settle the splits: cut large scenes into blocks, draw what is lacking, and keep held-out images out of training."""
 
 import math
 from collections import Counter
@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from orsikit.dataset.checks import Glance
-from orsikit.dataset.layout import Layout, Sample, unfilled
+from orsikit.dataset.checks import Glance, stacked
+from orsikit.dataset.layout import Layout, Sample
 from orsikit.dataset.sources import find_copies, group_sources
 from orsikit.errors import OrsiError
 from orsikit.inspection import WHOLE_PIXELS
@@ -35,53 +35,53 @@ class Pool:
         self._counts: dict[Sample, np.ndarray] = {}
 
     def settle(self, splitting: Splitting) -> dict[Split, list[Sample]]:
-        """The samples of each split."""
-        splits = {split: list(samples) for split, samples in self._layout.samples.items()}
-        splits["val"] = self._without_copies(splits)
-        labelled_test = any(sample.label for sample in splits["test"])
+        """The samples of each split. Training loses any image that a held-out split shows too."""
+        given, notes = dict(self._layout.samples), self._layout.notes
+        leaking = self._also_held_out(given)
+        if given["val"] and len(leaking) == len(given["train"]):
+            notes.append("val holds every training image, so it is set aside")
+            given["val"] = []
+            leaking = self._also_held_out(given)
+        splits = {split: self._all_parts(map(self._as_given, given[split])) for split in SPLITS[1:]}
         lacking = Splitting(
-            0 if splits["val"] else splitting.val_share, 0 if labelled_test else splitting.test_share, splitting.seed
+            0 if given["val"] else splitting.val_share,
+            0 if any(sample.label for sample in given["test"]) else splitting.test_share,
+            splitting.seed,
         )
-        pool, splits["train"] = splits["train"], []
-        for split in ("val", "test"):
-            splits[split] = [part for sample in splits[split] for part in self._parts(unfilled(sample, self._layout))]
         if lacking.val_share or lacking.test_share:
-            drawn = self._draw(pool, lacking)
-            if drawn["test"] and splits["test"]:
-                self._layout.notes.append(f"the {len(splits['test'])} test images without labels are left out")
-            return {split: drawn[split] or splits[split] for split in SPLITS}
-        return splits | {"train": [part for sample in pool for part in self._parts(sample)]}
+            drawn = self._draw(given["train"], lacking)
+        else:
+            drawn = {"train": self._all_parts(given["train"])}
+        if drawn.get("test") and splits["test"]:
+            notes.append(f"the {len(splits['test'])} test images without labels are left out")
+        if leaking:
+            notes.append(f"{len(leaking)} training images are also held out, and are left out of training")
+        splits |= {split: [one for one in own if one.images not in leaking] for split, own in drawn.items() if own}
+        return {split: splits.get(split, []) for split in SPLITS}
 
     def pixels(self, samples: Iterable[Sample]) -> list[int]:
         """The labelled pixels of each class in some samples."""
         return sum(map(self._count, samples), np.zeros(len(self._encoding.classes), np.int64)).tolist()
 
-    def _without_copies(self, splits: Mapping[Split, Sequence[Sample]]) -> list[Sample]:
-        """Note each image that is in two splits, and return the validation samples that training does not see."""
+    def _also_held_out(self, splits: Mapping[Split, Sequence[Sample]]) -> set[tuple[Path, ...]]:
+        """Note each image that is in two splits, and return the training images that a labelled split shows too."""
+        if not (splits["val"] or splits["test"]):
+            return set()
         placed = [(split, sample) for split in SPLITS for sample in splits[split]]
         first: dict[tuple[Path, ...], int] = {}
         links = [(first.setdefault(sample.images, index), index) for index, (_, sample) in enumerate(placed)]
-        links += (
-            find_copies([self._thumbnail(sample) for _, sample in placed]) if len(splits["train"]) < len(placed) else []
-        )
-        twice = {
-            second: earlier
-            for earlier, second in sorted(links, reverse=True)
-            if placed[earlier][0] != placed[second][0]
-        }
-        pairs = [(*placed[second], *placed[earlier]) for second, earlier in sorted(twice.items())]
-        notes = [
-            f"in two splits: {split} {one.name} shows the same as {other} {two.name}"
-            for split, one, other, two in pairs
+        links += find_copies([stacked(sample.images, self._glances) for _, sample in placed])
+        twice = [(*placed[one], *placed[two]) for one, two in sorted(set(links)) if placed[one][0] != placed[two][0]]
+        lines = [
+            f"in two splits: {later} {two.name} shows the same as {split} {one.name}"
+            for split, one, later, two in twice
         ]
-        self._layout.notes += notes[:LISTED] + [f"and {len(notes) - LISTED} more in two splits"] * (len(notes) > LISTED)
-        seen = {sample for split, sample, _, _ in pairs if split == "val"}
-        if seen:
-            self._layout.notes.append(f"{len(seen)} validation images are also in train, and are not validated on")
-        return [sample for sample in splits["val"] if sample not in seen]
+        lines[LISTED:] = [f"and {len(lines) - LISTED} more in two splits"] * (len(lines) > LISTED)
+        self._layout.notes += [line for line in lines if line not in self._layout.notes]
+        return {one.images for split, one, _, two in twice if split == "train" and two.label}
 
     def _draw(self, samples: Sequence[Sample], splitting: Splitting) -> dict[Split, list[Sample]]:
-        copies = find_copies([self._thumbnail(sample) for sample in samples])
+        copies = find_copies([stacked(sample.images, self._glances) for sample in samples])
         sources = group_sources([sample.name for sample in samples], copies)
         large = any(self._area(sample) > WHOLE_PIXELS for sample in samples)
         by_block = len(samples) == 1 or (large and len(set(sources)) == len(samples) < MIN_SCENES)
@@ -90,7 +90,9 @@ class Pool:
             parts = [part for sample in samples for part in self._cut(sample, side)]
             keyed = list(enumerate(parts))
         else:
-            keyed = [(source, part) for source, one in zip(sources, samples, strict=True) for part in self._parts(one)]
+            keyed = [
+                (source, part) for source, one in zip(sources, samples, strict=True) for part in self._all_parts([one])
+            ]
         sizes = Counter(key for key, _ in keyed)
         with_objects = {key for key, part in keyed if self._count(self._as_given(part))[1:].any()}
         chosen = assign(sizes, splitting, with_objects)
@@ -111,10 +113,14 @@ class Pool:
         return splits
 
     def _as_given(self, sample: Sample) -> Sample:
-        return unfilled(sample, self._layout)
+        """The sample with the label that it had before `fill_labels`."""
+        originals = self._layout.originals
+        return replace(sample, label=originals[sample.label]) if sample.label in originals else sample
 
-    def _parts(self, sample: Sample) -> list[Sample]:
-        return self._cut(sample, BLOCK) if self._area(sample) > WHOLE_PIXELS else [sample]
+    def _all_parts(self, samples: Iterable[Sample]) -> list[Sample]:
+        """The samples, with each large one as its blocks."""
+        cuts = (self._cut(sample, BLOCK) if self._area(sample) > WHOLE_PIXELS else [sample] for sample in samples)
+        return [part for cut in cuts for part in cut]
 
     def _cut(self, sample: Sample, side: int) -> list[Sample]:
         """A scene's blocks, less those in which nothing is labelled."""
@@ -145,7 +151,3 @@ class Pool:
 
     def _area(self, sample: Sample) -> int:
         return math.prod(self._glances[sample.images[0]].grid.shape)
-
-    def _thumbnail(self, sample: Sample) -> np.ndarray | None:
-        dates = [small for image in sample.images if (small := self._glances[image].thumbnail) is not None]
-        return np.stack(dates) if len(dates) == len(sample.images) else None

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Literal
 
@@ -11,7 +12,7 @@ from rasterio.windows import Window
 
 from orsikit.dataset.descriptions import FILE_NAME, Description, find_dataset
 from orsikit.errors import OrsiError, raise_all
-from orsikit.listing import is_image, list_files, list_images, name_key, pair_files, visible
+from orsikit.listing import IMAGE_SUFFIXES, is_image, list_files, list_images, name_key, pair_files, visible
 from orsikit.splits import SPLITS, Split
 
 MapTask = Literal["sod", "changedet"]
@@ -31,6 +32,7 @@ ROLE_WORDS = {  # where a name has words of several roles, the first counts
     "after": "b after post t2 time2 date2 im2 img2 image2 images2 后时相",
     "image": "image images img imgs rgb jpegimages 影像 图像",
 }
+PLAIN_NAMES = {"sod": ("background", "object"), "changedet": ("unchanged", "changed")}
 IMAGE_ROLES = {"sod": ("image",), "changedet": ("before", "after")}
 
 
@@ -71,17 +73,10 @@ class Layout:
 
 def read_layout(root: Path, task: MapTask, description: Description) -> Layout:
     """The samples under `root`, in the splits that its folders or its lists give. Without any, all are for training."""
+    if description.images_from is not None:
+        return _read_filled(root, root / description.images_from, task)
     layout = Layout()
     folders = _folders(root, task, description, layout)
-    if description.images_from is not None:
-        source = root / description.images_from
-        if not source.is_dir():
-            raise OrsiError(f"{root / FILE_NAME}: the images were in {source}; set images_from to where they are now")
-        source, described = find_dataset(source, task)
-        while described.images_from is not None and source != root:  # labels that were filled again
-            source, described = find_dataset(source / described.images_from, task)
-        for split, roles in _folders(source, task, described, Layout()).items():
-            folders[split].update({role: roles[role] for role in IMAGE_ROLES[task] if role in roles})
     if not any(set(IMAGE_ROLES[task]) <= set(roles) for roles in folders.values()):
         expected = "images/ and masks/" if task == "sod" else "A/, B/ and label/"
         raise OrsiError(
@@ -94,7 +89,34 @@ def read_layout(root: Path, task: MapTask, description: Description) -> Layout:
         layout.samples[split or "train"] = _pair(root, split, roles, task, layout)
     layout.has_splits = set(folders) != {None}
     if not layout.has_splits:
-        _apply_lists([root, source] if description.images_from is not None else [root], layout)
+        _apply_lists(root, layout)
+    return layout
+
+
+def _read_filled(root: Path, source: Path, task: MapTask) -> Layout:
+    """The samples of `source`, with the labels that lie under the same relative paths in `root`."""
+    if not source.is_dir() or source.samefile(root):
+        raise OrsiError(f"{root / FILE_NAME}: the images were in {source}; set images_from to where they are now")
+    layout = read_layout(source, task, find_dataset(source, task)[1])
+    layout.originals = {}
+
+    @cache
+    def by_name(folder: Path) -> dict[str, Path]:
+        return {name_key(path.stem): path for path in list_images(folder)}
+
+    def relabelled(sample: Sample) -> Sample:
+        if sample.label is None:
+            return sample
+        folder = root / sample.label.parent.relative_to(source)
+        kept = folder.with_name(folder.name + ORIGINAL_SUFFIX)
+        filled, original = (by_name(place).get(name_key(sample.label.stem)) for place in (folder, kept))
+        if filled is None or original is None:
+            layout.problems.append(f"{sample.label}: no file of that name in {kept if filled else folder}; fill again")
+        else:
+            layout.originals[filled] = original
+        return replace(sample, label=filled, earlier_label=None)
+
+    layout.samples = {split: list(map(relabelled, samples)) for split, samples in layout.samples.items()}
     return layout
 
 
@@ -143,8 +165,9 @@ def _discover(root: Path, task: MapTask, layout: Layout) -> Folders:
 
 
 def _image_folders(folder: Path, depth: int) -> Iterator[Path]:
+    """The folders below `folder` that hold images."""
     for child in visible(folder) if depth else ():
-        if child.is_dir():
+        if child.suffix.lower() not in IMAGE_SUFFIXES and child.is_dir():
             if any(map(is_image, visible(child))):
                 yield child
             yield from _image_folders(child, depth - 1)
@@ -176,9 +199,9 @@ def _pair(root: Path, split: Split | None, folders: dict[str, Path], task: MapTa
     return samples
 
 
-def _apply_lists(roots: list[Path], layout: Layout) -> None:
+def _apply_lists(root: Path, layout: Layout) -> None:
     """Follow `train.txt`, `val.txt` and `test.txt`, in the folder or in its `list`, which name a file on each line."""
-    places = [place for root in roots for place in (root, root / "list") if place.is_dir()]
+    places = [place for place in (root, root / "list") if place.is_dir()]
     lists = {
         SPLIT_WORDS[name_key(path.stem)]: path
         for place in reversed(places)
@@ -209,8 +232,3 @@ def _apply_lists(roots: list[Path], layout: Layout) -> None:
         layout.samples["train"] = unlisted
     elif unlisted:
         layout.notes.append(f"{len(unlisted)} images are in no list and are left out, such as {unlisted[0].name}")
-
-
-def unfilled(sample: Sample, layout: Layout) -> Sample:
-    """The sample with the label that it had before `fill_labels`."""
-    return replace(sample, label=layout.originals[sample.label]) if sample.label in layout.originals else sample

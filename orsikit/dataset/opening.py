@@ -9,9 +9,9 @@ import numpy as np
 from orsikit.dataset.checks import Glance, glance, misfits
 from orsikit.dataset.descriptions import Description, find_dataset
 from orsikit.dataset.drawing import Pool
-from orsikit.dataset.layout import Layout, MapTask, Sample, read_layout
+from orsikit.dataset.layout import PLAIN_NAMES, Layout, MapTask, Sample, read_layout
 from orsikit.errors import OrsiError, raise_all
-from orsikit.inspection import inspect_all
+from orsikit.inspection import inspect_all, problems_in
 from orsikit.masks import MaskOptions
 from orsikit.masks.decide import decide
 from orsikit.masks.encoding import Encoding, read_mask
@@ -19,7 +19,6 @@ from orsikit.masks.stored import Census, take_census
 from orsikit.splits import SPLITS, Split, Splitting
 
 GSD_SAMPLES = 50  # images whose ground resolution is measured
-PLAIN_NAMES = {"sod": ("background", "object"), "changedet": ("unchanged", "changed")}
 
 
 @dataclass(frozen=True)
@@ -121,12 +120,14 @@ def open_dataset(
     try:
         encoding = _encoding(list(censuses.values()), _merged(masks, description), layout, task)
     except OrsiError as error:
-        problems.append(str(error))
+        problems += problems_in(error)
     raise_all(problems)
     if not layout.samples["train"]:
         raise OrsiError(f"{root}: nothing to train on; add a train split, or give the folder above this one")
     pool = Pool(layout, glances, censuses, encoding)
     splits = pool.settle(splitting)
+    if not splits["train"]:
+        raise OrsiError(f"{root}: every training image is also held out or unlabelled; check the splits")
     pixels = {split: pool.pixels(splits[split]) for split in SPLITS}
     if not any(pixels["train"][1:]):
         raise OrsiError(
@@ -162,15 +163,12 @@ def _encoding(censuses: Sequence[Census], options: MaskOptions, layout: Layout, 
     binary = task == "sod"
     if any(sample.earlier_label for sample in layout.samples["train"]):  # SECOND's form: land cover where it changed
         binary = not (options.class_values or len(options.class_names) > 2)
-        shown = {Encoding(()).meant(value, census.form) for census in censuses for value in census.counts}
+        shown = {Encoding().meant(value, census.form) for census in censuses for value in census.counts}
         if options.background is None and 255 in shown and any(isinstance(value, tuple) for value in shown):
             options = replace(options, background="white")
         rule = "a pixel has changed where either has a class" if binary else "the classes are the second date's"
         layout.notes.append(f"each date has a label: {rule}")
-    encoding = decide(censuses, options, binary=binary)
-    if len(encoding.classes) == 2 != len(options.class_names):
-        return replace(encoding, classes=PLAIN_NAMES[task])
-    return encoding
+    return decide(censuses, options, binary=binary, plain=PLAIN_NAMES[task])
 
 
 def _measured_gsd(samples: Sequence[Sample], glances: Mapping[Path, Glance]) -> tuple[float, float] | None:

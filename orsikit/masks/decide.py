@@ -1,47 +1,22 @@
 """Decide one encoding for all of a data set's label files, or stop where their values can mean two things."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
 
-import numpy as np
 from PIL import ImageColor
 
 from orsikit.errors import OrsiError, raise_all
 from orsikit.inspection import inspect_all
-from orsikit.masks.encoding import Encoding, as_colours, spell
+from orsikit.masks.encoding import MAX_ID, Encoding, spell
 from orsikit.masks.options import IGNORE, MaskOptions
 from orsikit.masks.stored import Census, Value, as_value, take_census
+from orsikit.masks.tally import NOISE, Tally, distance
 
-MAX_ID = 63  # larger values are taken for shades of grey, unless classes are named for them
-NOISE = 32  # how far compression moves a value
-SOLID_SHARE = 0.25  # of a value's pixels lie inside an area of that value, if it is a class
-MAX_COLOURS = 32
+Ids = dict[Value, int]
 
-
-@dataclass
-class _Found:
-    """The values in all files together, less the ignored ones."""
-
-    counts: Counter[Value] = field(default_factory=Counter)
-    solid: Counter[Value] = field(default_factory=Counter)
-    example: dict[Value, Path] = field(default_factory=dict)
-    lossless: set[Value] = field(default_factory=set)
-
-    @property
-    def values(self) -> list[Value]:
-        return sorted(self.counts, key=lambda value: value if isinstance(value, tuple) else (value,) * 3)
-
-    @property
-    def levels(self) -> list[Value]:
-        """The values that fill areas."""
-        return [value for value in self.values if self.solid[value] >= SOLID_SHARE * self.counts[value]]
-
-    def stop(self, value: Value, doubt: str) -> NoReturn:
-        raise OrsiError(f"{self.example[value]}: {doubt}")
+BLENDED_THRESHOLD = 128  # as in the saliency benchmarks' protocol
 
 
 def decide_encoding(paths: Iterable[Path], options: MaskOptions = MaskOptions(), *, binary: bool = False) -> Encoding:
@@ -51,43 +26,51 @@ def decide_encoding(paths: Iterable[Path], options: MaskOptions = MaskOptions(),
     return decide(list(censuses.values()), options, binary=binary)
 
 
-def decide(censuses: Sequence[Census], options: MaskOptions, *, binary: bool) -> Encoding:
-    """The encoding of files that have been counted already."""
-    given = [bool(options.foreground), bool(options.class_values), options.mask_threshold is not None]
-    if sum(given) > 1:
-        raise OrsiError("--foreground, --class-values and --mask-threshold each say what the labels mean; give one")
-    ignored = _parse(options.ignore_value)
-    named = {*ignored, *_parse(options.foreground), *_parse(options.class_values), *_background(options)}
-    literal = options.mask_threshold is not None or any(not isinstance(v, tuple) and v > 255 for v in named)
-    encoding = Encoding(
-        classes=(),
-        indexed=_palettes_hold_ids(censuses) and not any(isinstance(value, tuple) for value in named),
-        wide=not literal and any(c.form.sixteen_bit and 65535 in c.counts and c.form.nodata != 65535 for c in censuses),
-        nodata_ignored=options.label_nodata != "keep",
-        # Where the background is drawn opaque, transparency must mean something else.
-        transparent_ignored=any(c.transparent and (c.solid[0] or len(c.solid) > 1 and c.solid[255]) for c in censuses),
+def decide(
+    censuses: Sequence[Census],
+    options: MaskOptions,
+    *,
+    binary: bool,
+    plain: tuple[str, str] = ("background", "foreground"),
+) -> Encoding:
+    """The encoding of files that are counted already. `plain` names the classes of binary labels that have no names."""
+    ignored, background = (
+        _parse(options.ignore_value),
+        _parse([] if options.background is None else [options.background]),
     )
-    if encoding.wide and any(c.form.sixteen_bit and any(c.solid[v] for v in range(1, 256)) for c in censuses):
-        encoding = dataclasses.replace(encoding, wide=False)  # scaling would lose small ids
-    found = _gather(censuses, encoding, ignored)
+    foreground, listed = _parse(options.foreground), _parse(options.class_values)
+    if bool(foreground) + bool(listed) + (options.mask_threshold is not None) > 1:
+        raise OrsiError("--foreground, --class-values and --mask-threshold each say what the labels mean; give one")
+    if len(background) > 1:
+        raise OrsiError(f"--background takes one value, not {options.background}; write a colour as '#rrggbb'")
+    named = [*ignored, *background, *(foreground or listed[len(background) :])]
+    if twice := [value for value, count in Counter(named).items() if count > 1]:
+        raise OrsiError(f"the label value {spell(twice)} is given two meanings; keep one")
+    encoding, tally = _in_common_terms(censuses, options, named, ignored)
     if options.label_nodata is None:
-        _check_nodata(censuses, found, ignored)
-    encoding = _rule(found, options, encoding)
-    if clash := [value for value in ignored if value in encoding.ids and (options.foreground or options.class_values)]:
-        raise OrsiError(f"{spell(clash)} is given both as a class and in --ignore-value; keep one")
-    ids = {value: min(number, 1) if binary and number != IGNORE else number for value, number in encoding.ids.items()}
-    count = max([2, *(number + 1 for number in ids.values() if number != IGNORE)])
-    names = options.class_names[: 2 if binary else None]
-    if binary and len(options.class_names) > 2:
-        names = ()
-    if names and len(names) < count:
-        unnamed = [value for value, number in ids.items() if len(names) <= number != IGNORE and value in found.counts]
-        place = f"{found.example[unnamed[0]]}: unknown class {spell(unnamed)}: " if unnamed else ""
-        raise OrsiError(f"{place}{len(names)} names for {count} classes; list all in --class-names, background first")
-    if len(names) > 2 and (encoding.threshold is not None or ids.get(255) == count - 1 == 1):
-        raise OrsiError(f"{len(names)} classes are named, but the labels hold only 0 and 255; give two --class-names")
-    names = names or ("background", *(["foreground"] if count == 2 else [f"class {n}" for n in range(1, count)]))
-    return dataclasses.replace(encoding, classes=tuple(names), ids=ids | dict.fromkeys(ignored, IGNORE))
+        _check_nodata(censuses, tally, ignored)
+    if options.mask_threshold is not None:
+        encoding = replace(encoding, threshold=options.mask_threshold)
+    elif (
+        not tally.coloured and any(0 < grey < 1 for grey in tally.greys) and 0 <= tally.greys[0] <= tally.greys[-1] <= 1
+    ):
+        encoding = replace(encoding, threshold=0.5)
+    else:
+        if listed:
+            ids = _listed_ids(tally, listed, ignored)
+        elif foreground:
+            ids = {code: int(_matches(code, foreground, tally)) for code in tally.codes}
+        elif tally.coloured or background not in ([], [0]):
+            ids = _ids_after_background(tally, background)
+        else:
+            ids = _grey_ids(tally, len(options.class_names), zero_is_background=bool(background or options.class_names))
+        encoding = _with_ids(encoding, ids, tally)
+    if binary:
+        encoding = replace(encoding, ids={v: IGNORE if n == IGNORE else min(n, 1) for v, n in encoding.ids.items()})
+    names = () if binary and len(options.class_names) > 2 else tuple(options.class_names)
+    return replace(
+        encoding, classes=_names(encoding, tally, names, plain), ids=encoding.ids | dict.fromkeys(ignored, IGNORE)
+    )
 
 
 def _parse(given: Iterable[str | float]) -> list[Value]:
@@ -103,176 +86,143 @@ def _parse(given: Iterable[str | float]) -> list[Value]:
     return values
 
 
-def _background(options: MaskOptions) -> list[Value]:
-    values = [] if options.background is None else _parse([options.background])
-    if len(values) > 1:
-        raise OrsiError(f"--background takes one value, not {options.background}; write a colour as '#rrggbb'")
-    return values
+def _in_common_terms(
+    censuses: Sequence[Census], options: MaskOptions, named: Sequence[Value], ignored: Collection[Value]
+) -> tuple[Encoding, Tally]:
+    """Settle how palettes, 16 bits, tints and transparency are read, in the terms of the values that the user names."""
+    by_colour = any(isinstance(value, tuple) for value in named)
+    by_16_bits = max([options.mask_threshold or 0, *(value for value in named if not isinstance(value, tuple))]) > 255
+    deep = [census for census in censuses if census.form.sixteen_bit]
+    full_range = any(65535 in census.counts and census.form.nodata != 65535 for census in deep)
+    small_ids = any(census.solid[value] for census in deep for value in range(1, 256))
+    encoding = Encoding(
+        indexed=not by_colour and _palettes_hold_ids(censuses),
+        wide=full_range and not small_ids and not by_16_bits,
+        nodata_ignored=options.label_nodata != "keep",
+        # Where a background is drawn opaque, transparency must mean something else.
+        transparent_ignored=any(
+            c.transparent and (c.solid[0] or (c.solid[255] and len(c.solid) > 1)) for c in censuses
+        ),
+    )
+    tally = Tally(censuses, encoding, ignored)
+    if by_colour or not tally.tinted_grey:
+        return encoding, tally
+    encoding = replace(encoding, greyed=True)
+    return encoding, Tally(censuses, encoding, ignored)
 
 
 def _palettes_hold_ids(censuses: Sequence[Census]) -> bool:
     """Whether palettes only colour class ids for display. An optimiser's are grey, or differ from file to file."""
-    entries = {(index, shown) for c in censuses for index, shown in enumerate(c.form.palette) if index in c.counts}
+    indexed = [census for census in censuses if census.form.palette]
+    entries = {(index, shown) for c in indexed for index, shown in enumerate(c.form.palette) if index in c.counts}
     shown = dict(entries)
-    if len(shown) < len(entries) or any(isinstance(v, tuple) for c in censuses if not c.form.palette for v in c.counts):
+    if not 1 < len(shown) == len(entries) <= MAX_ID + 1:
         return False
-    if len(set(shown.values())) < len(shown) and not any(map(_is_colour, shown.values())):
-        return max(shown.values()) == min(shown.values())  # no palette was set: all indices show the same
-    totals = sum((census.counts for census in censuses if census.form.palette), Counter[Value]())
-    background_first = shown.get(0) == 0 or (totals.most_common(1) or [(1, 0)])[0][0] == 0
-    return any(map(_is_colour, shown.values())) and background_first and len(shown) <= MAX_ID + 1
+    if any(isinstance(value, tuple) for census in censuses for value in census.counts):
+        return False
+    if not any(isinstance(value, tuple) for value in shown.values()):
+        return len(set(shown.values())) == 1  # no palette was set, so all indices look the same
+    commonest = sum((census.counts for census in indexed), Counter[Value]()).most_common(1)[0][0]
+    return shown.get(0) == 0 or commonest == 0
 
 
-def _is_colour(value: Value) -> bool:
-    return isinstance(value, tuple)
-
-
-def _gather(censuses: Sequence[Census], encoding: Encoding, ignored: Collection[Value]) -> _Found:
-    found = _Found()
-    for census in censuses:
-        for stored, count in census.counts.items():
-            value = encoding.meant(stored, census.form)
-            if value not in ignored and not (encoding.nodata_ignored and stored == census.form.nodata):
-                found.counts[value] += count
-                found.solid[value] += census.solid[stored]
-                found.example.setdefault(value, census.path)
-                if not census.lossy:
-                    found.lossless.add(value)
-    return found
-
-
-def _check_nodata(censuses: Sequence[Census], found: _Found, ignored: Collection[Value]) -> None:
+def _check_nodata(censuses: Sequence[Census], tally: Tally, ignored: Collection[Value]) -> None:
     """Stop where a nodata tag may be a class: tools set 0 or 255 whether or not the labels use it."""
-    ids_only = all(_is_colour(value) or value <= MAX_ID for value in found.counts)  # type: ignore[operator]
-    other_foreground = any(found.levels) or (ids_only and any(found.counts))
+    other_foreground = any(tally.levels) or (any(tally.values) and max(tally.greys, default=0) <= MAX_ID)
     for census in censuses:
         tag = census.form.nodata
         if tag is None or not census.counts[tag] or tag in ignored:
             continue
-        if 0 <= tag <= MAX_ID or tag in found.counts or (tag in (255, 65535) and not other_foreground):
+        if 0 <= tag <= MAX_ID or tag in tally.counts or (tag in (255, 65535) and not other_foreground):
             raise OrsiError(
                 f"{census.path}: its nodata tag {tag:g} may also be a class; pass --label-nodata keep if these "
                 "pixels are labelled, or --label-nodata ignore if they are not"
             )
 
 
-def _rule(found: _Found, options: MaskOptions, base: Encoding) -> Encoding:
-    """`base` with the rule for values that the options give, or else the one that the values show."""
-    if options.mask_threshold is not None:
-        return dataclasses.replace(base, threshold=options.mask_threshold)
-    coloured = any(map(_is_colour, found.counts))
-    blended = not coloured and _is_blended(found)
-    background = _background(options)
-    if blended and background in ([], [0]) and _parse(options.foreground or options.class_values[1:]) in ([], [255]):
-        return dataclasses.replace(base, threshold=128)
-    greys = [value for value in found.values if not isinstance(value, tuple)]
-    if not coloured and any(0 < grey < 1 for grey in greys) and greys[0] >= 0 and greys[-1] <= 1:
-        return dataclasses.replace(base, threshold=0.5)
-    noisy = blended or (coloured and _is_noisy(found))
-    codes = [0, 255] if blended else _colour_codes(found) if noisy else found.values
-    if listed := _parse(options.class_values):
-        if len(set(listed)) < len(listed) or not 2 <= len(listed) <= IGNORE:
-            raise OrsiError(f"--class-values needs 2 to {IGNORE} different values, background first")
-        ids = {value: number for number, value in enumerate(listed)}
-        noisy |= not coloured and found.lossless <= set(listed) < {*listed, *codes} and max(greys) > MAX_ID
-        known = [*listed, *_parse(options.ignore_value)]
-        unknown = [code for code in codes if _distance(code, known) > (2 * NOISE if noisy else 0)]
+def _matches(code: Value, given: Sequence[Value], tally: Tally) -> bool:
+    """Whether a code is one of those given. A compressed code is found a little off; 0 and small ids never are."""
+    exact = not tally.noisy or (not tally.coloured and distance(code, [0]) <= NOISE)
+    return distance(code, given) <= (0 if exact else NOISE)
+
+
+def _listed_ids(tally: Tally, listed: list[Value], ignored: list[Value]) -> Ids:
+    if not 2 <= len(listed) <= IGNORE:
+        raise OrsiError(f"--class-values needs 2 to {IGNORE} values, background first")
+    if not {*listed}.issuperset(tally.values):
         raise_all(
             [
-                f"{found.example[code]}: unknown class {spell([code])}; add it to --class-values or --ignore-value"
-                for code in unknown
-                if coloured or not noisy
+                f"{tally.example[code]}: unknown class {spell([code])}; add it to --class-values or --ignore-value"
+                for code in tally.codes
+                if code in tally.example and not _matches(code, [*listed, *ignored], tally)
             ]
         )
-    elif chosen := _parse(options.foreground):
-        ids = {code: int(_distance(code, chosen) <= (2 * NOISE if noisy else 0)) for code in codes}
-    elif not coloured and not background:
-        ids = _grey_ids(found, greys, len(options.class_names))
-    else:
-        ids = _ids_after_background(found, codes, background, noisy)
-    return dataclasses.replace(base, ids=ids, nearest=noisy)
+    return {value: number for number, value in enumerate(listed)}
 
 
-def _is_blended(found: _Found) -> bool:
-    """Whether grey values are 0 and 255 with anti-aliasing or compression noise between them."""
-    greys = [value for value in found.values if not isinstance(value, tuple)]
-    levels = set(found.levels)
-    stray = [grey for grey in greys if grey not in (0, 255)]
-    if not stray or greys[0] < 0 or not 255 - NOISE <= greys[-1] <= 255:
-        return False
-    if any(
-        grey in levels and (NOISE < grey < 255 - NOISE or (grey <= NOISE and grey in found.lossless)) for grey in stray
-    ):
-        return False
-    fringe = [grey for grey in stray if grey not in levels]
-    return found.lossless.isdisjoint(stray) or (len(fringe) > 1 and fringe[-1] > MAX_ID)
-
-
-def _is_noisy(found: _Found) -> bool:
-    """Whether colours are blended or compressed: there are more of them than a legend has, or than fill areas."""
-    fringe = len(found.counts) - len(found.levels)
-    return len(found.lossless) < len(found.counts) or len(found.counts) > MAX_COLOURS or fringe > len(found.levels)
-
-
-def _colour_codes(found: _Found) -> list[Value]:
-    """The colours that fill areas, with those that compression made of one colour counted once."""
-    codes: list[Value] = []
-    for value in sorted(found.levels, key=lambda value: -found.solid[value]):
-        if not codes or _distance(value, codes) > NOISE:
-            codes.append(value)
-    if not 1 < len(codes) <= MAX_COLOURS:
-        found.stop(
-            found.values[-1], f"{len(found.counts):,} colours and no clear classes; check that it is a label image"
-        )
-    return [value for value in found.values if value in codes]
-
-
-def _distance(value: Value, others: Sequence[Value]) -> float:
-    return float(np.abs(as_colours(others) - as_colours([value])).max(axis=1).min())
-
-
-def _grey_ids(found: _Found, greys: list[float], named: int) -> dict[Value, int]:
+def _grey_ids(tally: Tally, named: int, *, zero_is_background: bool) -> Ids:
+    """Small whole numbers are ids, a lone other value is the foreground, and 255 beside several ids is ignored."""
+    greys = [code for code in tally.codes if not isinstance(code, tuple)]
     marks = [grey for grey in greys if grey != 0]
-    top = marks[-1] if marks else 1
-    ids = [grey for grey in marks if grey == int(grey) and 0 < grey <= max(MAX_ID, named - 1)]
-    if ids and ids == marks and found.lossless.isdisjoint(marks):
-        found.stop(top, f"JPEG has blurred the values {spell(greys)}; save labels as PNG, or pass --mask-threshold")
-    if len(marks) == 1 and not ids and top > 0:
-        return {0: 0, top: 1}
-    if len(marks) > 1 and 0 not in greys and ids == marks and not named:
-        found.stop(top, f"the labels hold {spell(greys)} and no 0; pass --background {greys[0]:g} or --background 0")
-    if ids == marks:
-        return {0: 0, **{grey: int(grey) for grey in ids or [1]}} if marks else {0: 0}
-    if top in (255, 65535) and ids == marks[:-1] and len(ids) > 1:
-        return {0: 0, **{grey: int(grey) for grey in ids}, top: IGNORE}
-    odd = marks[0] if marks[0] < 0 else top if len(ids) == len(marks) - 1 else marks[-2]
-    found.stop(
-        odd,
-        f"the labels hold {spell(greys)}, which can mean several things; pass --ignore-value {odd:g} if that marks "
-        f"unlabelled pixels, --foreground {spell(marks)} if all are one class, --class-values if each is its own, "
-        "or --mask-threshold if they are shades",
+    small = [grey for grey in marks if grey == int(grey) and 0 < grey <= max(MAX_ID, named - 1)]
+    others = [grey for grey in marks if grey not in small]
+    ids: Ids = {0: 0, **{grey: int(grey) for grey in small}}
+    if small and tally.lossless.isdisjoint(small):
+        tally.stop(small[-1], f"JPEG has blurred the ids {spell(greys)}; save labels as PNG, or pass --mask-threshold")
+    if len(small) > 1 and greys == small and not zero_is_background:
+        tally.stop(
+            small[0], f"the labels hold {spell(greys)} and no 0; pass --background {small[0]:g} or --background 0"
+        )
+    if not others:
+        return ids
+    if not small and len(others) == 1 and others[0] > 0:
+        return {0: 0, others[0]: 1}
+    if len(small) > 1 and others in ([255], [65535]) and not tally.noisy:
+        return ids | {others[0]: IGNORE}
+    tally.stop(
+        others[0],
+        f"the labels hold {spell(greys)}, which can mean several things; pass --ignore-value {others[0]:g} if that "
+        f"marks unlabelled pixels, --foreground {spell(marks)} if all are one class, --class-values if each is its "
+        "own, or --mask-threshold if they are shades",
     )
 
 
-def _ids_after_background(found: _Found, codes: list[Value], background: list[Value], noisy: bool) -> dict[Value, int]:
-    """Number the codes in their order, after the one for background."""
-    slack = NOISE if noisy else 0
-    others = [code for code in codes if _distance(code, background or [0]) > slack]
-    if not background:
-        white = [code for code in others if _distance(code, [255]) <= slack]
-        if len(others) == len(codes) > 1 or (white and len(others) > 1):
-            commonest = max(codes, key=found.counts.__getitem__)
-            found.stop(
-                found.values[-1],
-                f"colour codes {spell(codes)}, and white or another may be the background; name it, as in "
-                f"--background '{'white' if commonest == 255 else spell([commonest])}', or list --class-values",
-            )
-    elif background == [0] and not any(map(_is_colour, codes)):
-        return _grey_ids(found, [code for code in codes if not isinstance(code, tuple)], 1)
-    elif len(others) == len(codes) > 1:
-        found.stop(
-            codes[0], f"the labels hold {spell(codes)}, but not --background {spell(background)}; give one of them"
+def _ids_after_background(tally: Tally, background: list[Value]) -> Ids:
+    """Number the codes in their order. Black is the background, unless white might be."""
+    codes = tally.codes
+    others = [code for code in codes if not _matches(code, background or [0], tally)]
+    white = any(_matches(code, [255], tally) for code in others)
+    if len(others) == len(codes) > 1 or (white and len(others) > 1 and not background):
+        likely = "white" if white else spell([max(codes, key=tally.counts.__getitem__)])
+        tally.stop(
+            others[0],
+            f"the labels hold {spell(codes)}, and it is unclear which is the background; name it, as in "
+            f"--background '{likely}', or list all in --class-values",
         )
     if len(others) >= IGNORE:
-        found.stop(others[-1], f"{len(others)} classes are too many; pass --foreground or --mask-threshold")
+        tally.stop(others[-1], f"{len(others)} classes are too many; pass --foreground or --mask-threshold")
     return {(background or [0])[0]: 0} | {code: number for number, code in enumerate(others, 1)}
+
+
+def _with_ids(encoding: Encoding, ids: Ids, tally: Tally) -> Encoding:
+    """The encoding with `ids`, and with a rule for the values between them where there are any."""
+    if not tally.noisy or ids.keys() >= set(tally.values):
+        return replace(encoding, ids=ids)
+    small = {value: number for value, number in ids.items() if value not in (0, 255)}
+    white_on_black = not tally.coloured and (ids.get(0), ids.get(255)) == (0, 1)
+    if white_on_black and all(distance(value, [0]) <= NOISE and number == 1 for value, number in small.items()):
+        return replace(encoding, ids=small, threshold=BLENDED_THRESHOLD)
+    return replace(encoding, ids=ids, nearest=True)
+
+
+def _names(encoding: Encoding, tally: Tally, names: tuple[str, ...], plain: tuple[str, str]) -> tuple[str, ...]:
+    count = max([2, *(number + 1 for number in encoding.ids.values() if number != IGNORE)])
+    if not names:
+        return plain if count == 2 else (plain[0], *(f"class {number}" for number in range(1, count)))
+    if len(names) < count:
+        unnamed = [value for value in tally.values if len(names) <= encoding.ids.get(value, 0) != IGNORE]
+        place = f"{tally.example[unnamed[0]]}: unknown class {spell(unnamed)}: " if unnamed else ""
+        raise OrsiError(f"{place}{len(names)} names for {count} classes; list all in --class-names, background first")
+    if len(names) > 2 and (encoding.threshold is not None or encoding.ids.get(255) == count - 1 == 1):
+        raise OrsiError(f"{len(names)} classes are named, but the labels hold only 0 and 255; give two --class-names")
+    return names

@@ -13,6 +13,7 @@ from orsikit.errors import OrsiError
 from orsikit.masks.options import IGNORE
 from orsikit.masks.stored import Census, Form, LabelFile, Value, histogram
 
+MAX_ID = 63  # larger values are taken for shades of grey, unless classes are named for them
 _UNKNOWN = -1
 
 
@@ -26,16 +27,18 @@ class Encoding:
         threshold: Any other value is foreground where it lies above this.
         nearest: Any other value is a blend or noise, and takes the class of the nearest colour.
         indexed: Palette files are read by their indices, not by the colours that these show.
+        greyed: Colours are greys with a cast from editing or compression, and are read by their brightness.
         wide: 16-bit files use their whole range, and are scaled to 0..255 first.
         nodata_ignored: Pixels that equal their file's nodata tag are ignored.
         transparent_ignored: Transparent pixels are ignored; otherwise they are background.
     """
 
-    classes: tuple[str, ...]
+    classes: tuple[str, ...] = ()
     ids: dict[Value, int] = field(default_factory=dict)
     threshold: float | None = None
     nearest: bool = False
     indexed: bool = False
+    greyed: bool = False
     wide: bool = False
     nodata_ignored: bool = True
     transparent_ignored: bool = False
@@ -66,6 +69,8 @@ class Encoding:
         """The class id of each of a file's stored values; negative where the encoding has none."""
         values = [self.meant(value, form) for value in stored]
         ids = np.array([self.ids.get(value, _UNKNOWN) for value in values], np.int16)
+        if self.threshold is not None and as_colours(values).max(initial=0) > self.threshold:
+            ids[ids == 1] = _UNKNOWN  # a 1 is foreground in a file of 0 and 1, but noise beside 255
         unlisted = np.flatnonzero(ids == _UNKNOWN)
         colours = as_colours([values[place] for place in unlisted])
         if self.threshold is not None:
@@ -80,9 +85,9 @@ class Encoding:
     def meant(self, stored: Value, form: Form) -> Value:
         """A stored value in the terms that all of the data set's files share."""
         if isinstance(stored, tuple):
-            return stored
+            return round(0.299 * stored[0] + 0.587 * stored[1] + 0.114 * stored[2]) if self.greyed else stored
         if stored < len(form.palette) and form.palette and not self.indexed:
-            return form.palette[int(stored)]
+            return self.meant(form.palette[int(stored)], Form((), None, False))
         return round(stored / 257) if self.wide and form.sixteen_bit else stored
 
     def read(self, file: LabelFile, window: Window) -> np.ndarray:

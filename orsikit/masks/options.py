@@ -29,3 +29,8 @@ class MaskOptions:
     class_names: tuple[str, ...] = ()
     mask_threshold: float | None = None
     label_nodata: Literal["ignore", "keep"] | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("ignore_value", "foreground", "class_values", "class_names"):  # "255" is one value, not three
+            given = getattr(self, name)
+            object.__setattr__(self, name, (given,) if isinstance(given, str | int) else tuple(given))

@@ -20,6 +20,7 @@ Colour = tuple[int, int, int]
 Value = float | Colour  # a grey colour is always given as its number
 
 MAX_VALUES = 1 << 16
+PNG_GREY, PNG_PALETTE = 0, 3  # colour types
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class LabelFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._storage = storage = _keeping_indices(open_storage(path), path)
+        self._storage = storage = _unexpanded(open_storage(path), path)
         self.grid = storage.grid
         colours = () if storage.palette is None else storage.palette[:, :3].tolist()
         self.form = Form(
@@ -134,18 +135,22 @@ def histogram(numbers: np.ndarray, where: np.ndarray | None = None) -> tuple[np.
     return np.flatnonzero(counts), counts[counts > 0]
 
 
-def _keeping_indices(storage: Storage, path: Path) -> Storage:
-    """The image reader expands a plain PNG's palette, but in a label the indices may be the classes."""
+def _unexpanded(storage: Storage, path: Path) -> Storage:
+    """The image reader turns a PNG's palette and its nodata value into colours and alpha. A label needs them kept."""
     if storage.palette is not None or path.suffix.lower() != ".png" or len(storage.colours) < 3:
         return storage
     with path.open("rb") as file:
-        if file.read(26)[12::13] != b"I\x03":  # the header chunk's colour type
-            return storage
+        header = file.read(26)
+    if not header.startswith(b"\x89PNG") or header[25] not in (PNG_GREY, PNG_PALETTE):
+        return storage
     with PngImagePlugin.PngImageFile(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
-        indexed = open_storage(np.asarray(image))
-        indexed.palette = np.resize(np.array(image.getpalette(), np.uint8), (256, 3))
-    return indexed
+        kept = open_storage(np.asarray(image.convert("L") if image.mode == "1" else image))
+        if image.mode == "P":
+            kept.palette = np.resize(np.array(image.getpalette(), np.uint8), (256, 3))
+        else:
+            kept.nodata = image.info.get("transparency")
+    return kept
 
 
 def _count(stored: Stored, census: Census) -> None:

@@ -1,0 +1,169 @@
+"""Check scenes and labels, then write their tiles and the description that training reads."""
+
+import shlex
+import shutil
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby
+from pathlib import Path
+
+import numpy as np
+from rasterio.windows import Window
+from tqdm import tqdm
+
+from orsikit.dataset import Dataset, open_dataset, survey
+from orsikit.dataset.checks import glance, stacked
+from orsikit.dataset.descriptions import FILE_NAME, Description, write_description
+from orsikit.dataset.geotiff import write_tile
+from orsikit.dataset.layout import MapTask
+from orsikit.dataset.sources import Links, find_copies
+from orsikit.errors import OrsiError, raise_all
+from orsikit.files import atomic, guard_output
+from orsikit.inspection import inspect_all, problems_in
+from orsikit.listing import list_files, list_images, pair_files
+from orsikit.masks import IGNORE, MaskOptions
+from orsikit.preparing.labels import LabelledScene, Labels
+from orsikit.preparing.options import Labelling
+from orsikit.preparing.plan import MIN_TILE, Part, plan
+from orsikit.scene import Reading, Source
+from orsikit.scene.regions import VECTOR_SUFFIXES, Polygons
+from orsikit.splits import SPLITS, Splitting
+from orsikit.tiling import tiles
+
+Opener = Callable[[tuple[Path, ...]], Source]
+
+FOLDERS = {"sod": ("images", "masks"), "changedet": ("A", "B", "label")}
+HALF_GREY = 128  # what an ignored pixel holds, beneath the mask band, where labels are 0 and 255
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The result of `prepare`: the data set as training will find it, and what was decided or left out on the way."""
+
+    dataset: Dataset
+    notes: list[str]
+
+    def __str__(self) -> str:
+        command = f"python -m {self.dataset.description.task}.train --data {shlex.quote(self.dataset.root.as_posix())}"
+        return "\n".join([survey(self.dataset), *(f"Source: {note}" for note in self.notes), f"Train with: {command}"])
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """Makes a training set with `open_source`, the reader that prediction uses. The other fields are `prepare`'s."""
+
+    task: MapTask
+    open_source: Opener
+    tile: int
+    overlap: int
+    labelling: Labelling
+    masks: MaskOptions
+    splitting: Splitting
+    reading: Reading
+
+    def run(self, imagery: Sequence[Path], labels: Path, out: Path, overwrite: bool) -> Prepared:
+        """Cut one scene, or a folder of them, for each date. Nothing is written before all is checked."""
+        if self.tile < MIN_TILE or not 0 <= self.overlap < self.tile:
+            raise OrsiError(
+                f"--tile must be at least {MIN_TILE} and above --overlap, not {self.tile} with {self.overlap}"
+            )
+        inputs = [*imagery, labels, *self.labelling.areas, *self.reading.files]
+        raise_all([f"{path}: no such file or folder; check the path" for path in inputs if not path.exists()])
+        guard_output(out, inputs=inputs, overwrite=overwrite)
+        areas, copies, problems = self._check(imagery, labels)
+        try:
+            found = Labels(list(areas), self.task, self.labelling, self.masks) if areas else None
+        except OrsiError as error:
+            problems += problems_in(error)
+        raise_all(problems)
+        if found is None:
+            raise OrsiError(f"{imagery[0]}: no images; check the path")
+        parts, tile, drawn = plan(areas, copies, found, self.tile, self.splitting)
+        notes = [*found.notes, drawn]
+        if (share := sum(part.labelled for part in parts) / sum(at.width * at.height for at in areas.values())) < 1:
+            notes.append(f"{share:.1%} of the imagery is labelled, and the rest is ignored")
+        if tile < self.tile:
+            notes.append(f"tiles are {tile} px, as too little is labelled to split into tiles of {self.tile}")
+        with atomic(out / FILE_NAME) as scratch:
+            counts = self._write(parts, found, tile, scratch.parent)
+            for split in SPLITS:
+                if (out / split).exists():
+                    shutil.rmtree(out / split)
+        notes += [f"{count} {what}" for what, count in counts.items() if count]
+        return Prepared(open_dataset(out, self.task, val_share=0), notes)
+
+    def _check(self, imagery: Sequence[Path], labels: Path) -> tuple[dict[LabelledScene, Window], Links, list[str]]:
+        """The scenes that open, each with the window to cut; which are copies; and what is wrong with the others."""
+        groups = [list_images(path) if path.is_dir() else [path] for path in imagery]
+        if labels.is_dir():
+            groups.append(list_files(labels, VECTOR_SUFFIXES) or list_images(labels))
+        rows, problems = pair_files(*groups)
+        if all(len(group) == 1 for group in groups):
+            rows, problems = {groups[0][0].stem: tuple(group[0] for group in groups)}, []
+        files = list(dict.fromkeys(path for row in rows.values() for path in row[: len(imagery)]))
+        glances, unreadable = inspect_all(glance, files, "images")
+        areas = {}
+        for name, row in rows.items():
+            if all(path in glances for path in row[: len(imagery)]):
+                try:
+                    with self.open_source(row[: len(imagery)]) as source:
+                        whole, extent, grid = source.grid.crop(source.extent), source.extent, source.grid
+                except OrsiError as error:
+                    problems.append(str(error))
+                    continue
+                scene = LabelledScene(name, row[: len(imagery)], row[-1] if labels.is_dir() else labels, whole)
+                areas[scene] = Window(-extent.col_off, -extent.row_off, grid.width, grid.height)
+        return areas, find_copies([stacked(scene.images, glances) for scene in areas]), [*unreadable, *problems]
+
+    def _write(self, parts: Sequence[Part], labels: Labels, tile: int, folder: Path) -> Counter[str]:
+        *dates, label_folder = FOLDERS[self.task]
+        values = [0, 255] if len(labels.classes) == 2 else list(range(len(labels.classes)))
+        ignored = HALF_GREY if len(values) == 2 else IGNORE
+        stored = np.array(values + [ignored] * (256 - len(values)), np.uint8)
+        counts, learnable = Counter[str](), False
+        for scene, own in groupby(tqdm(parts, "Cutting", unit="part", disable=None), lambda part: part.scene):
+            with self.open_source(scene.images) as source, labels.open(scene) as read_label:
+                for part, window in chain.from_iterable(self._tiles(one, tile) for one in own):
+                    ids, grid = read_label(window), scene.grid.crop(window)
+                    if part.split != "train":  # a last tile is moved back over its neighbour: score that strip once
+                        ids[: (part.window.row_off - window.row_off) % tile] = IGNORE
+                        ids[:, : (part.window.col_off - window.col_off) % tile] = IGNORE
+                    if (ids != IGNORE).any():
+                        pixels, valid = source.read(_moved(window, source.extent))
+                        if part.taken and (taken := Polygons(np.array(part.taken), scene.grid).covers(grid)).any():
+                            pixels[taken], valid = 0, valid & ~taken
+                            counts["tiles lose ground that another scene has in a held-out split"] += 1
+                        ids[~valid] = IGNORE
+                    if (ids == IGNORE).all():
+                        counts["tiles are unlabelled or not observed, and are left out"] += 1
+                        continue
+                    learnable |= part.split == "train" and bool(((ids > 0) & (ids != IGNORE)).any())
+                    name = f"{scene.name}_{window.row_off}_{window.col_off}.tif"
+                    for date, bands in zip(dates, np.dsplit(pixels, len(dates)), strict=True):
+                        write_tile(folder / part.split / date / name, bands, grid, valid)
+                    write_tile(folder / part.split / label_folder / name, stored[ids], grid, ids != IGNORE)
+        if not learnable:
+            raise OrsiError(f"{scene.labels}: no foreground lies on observed pixels for training; check it and --mask")
+        steps = [round(step, 4) for part in parts for step in part.scene.grid.gsd or ()]
+        description = Description(
+            title=", ".join(list(dict.fromkeys(part.scene.name for part in parts))[:3]),
+            task=self.task,
+            classes=labels.classes,
+            gsd=(min(steps), max(steps)) if steps else None,
+            masks=MaskOptions(class_values=tuple(values), ignore_value=(ignored,)),
+            prepared=True,
+            bands=None if bands.shape[2] == 3 else tuple(range(1, bands.shape[2] + 1)),
+            band_order=self.reading.bands,
+        )
+        write_description(folder, description)
+        return counts
+
+    def _tiles(self, part: Part, tile: int) -> list[tuple[Part, Window]]:
+        overlap = self.overlap * tile // self.tile if part.split == "train" else 0
+        windows = tiles(part.window.width, part.window.height, tile, overlap)
+        return [(part, _moved(window, part.window)) for window in windows]
+
+
+def _moved(window: Window, by: Window) -> Window:
+    return Window(window.col_off + by.col_off, window.row_off + by.row_off, window.width, window.height)

@@ -1,0 +1,198 @@
+"""Each scene's labels, from polygons or from a raster, as class ids on any window of the scene."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio import warp
+from rasterio.crs import CRS
+from rasterio.features import rasterize
+from rasterio.windows import Window
+
+from orsikit.dataset.layout import PLAIN_NAMES, MapTask
+from orsikit.errors import OrsiError, raise_all
+from orsikit.inspection import footprint, inspect_all, overlaps, problems_in, same_pixels
+from orsikit.masks import IGNORE, MaskOptions
+from orsikit.masks.decide import decide
+from orsikit.masks.encoding import Encoding
+from orsikit.masks.stored import LabelFile, take_census
+from orsikit.preparing.legend import Legend, class_values, make_legend
+from orsikit.preparing.options import Labelling
+from orsikit.scene.grid import Grid
+from orsikit.scene.regions import VECTOR_SUFFIXES, MaskRaster, Polygons
+from orsikit.tiling import shared
+from orsikit.vectors import read_vectors
+
+LabelReader = Callable[[Window], np.ndarray]
+
+
+@dataclass(frozen=True)
+class LabelledScene:
+    """An image or a pair, with its label file and its whole grid."""
+
+    name: str
+    images: tuple[Path, ...]
+    labels: Path
+    grid: Grid
+
+
+class Labels:
+    """The labels of all scenes, checked and with one numbering of their classes.
+
+    Attributes:
+        classes: Names by id.
+        notes: What was decided, repaired or left out.
+    """
+
+    def __init__(
+        self, scenes: Sequence[LabelledScene], task: MapTask, labelling: Labelling, masks: MaskOptions
+    ) -> None:
+        self._labelling, self._problems = labelling, list[str]()
+        self._polygons: dict[LabelledScene, tuple[np.ndarray, list[str]]] = {}
+        self.notes: list[str] = []
+        kinds = {_is_vector(scene.labels) for scene in scenes}
+        if len(kinds) > 1:
+            raise OrsiError(f"{scenes[0].labels.parent}: holds both vector and raster labels; keep one kind")
+        read = self._read_polygons if True in kinds else self._count_rasters
+        try:
+            self._meaning: Legend | Encoding = read(scenes, task, masks)
+        except OrsiError as error:
+            self._problems += problems_in(error)
+        raise_all(list(dict.fromkeys(self._problems)))
+        self.classes = self._meaning.classes
+        self.notes.insert(0, f"read as {self._meaning}")
+
+    @contextmanager
+    def open(self, scene: LabelledScene) -> Iterator[LabelReader]:
+        """A function from a window of the scene to its uint8 class ids, with `IGNORE` outside the labelled area."""
+        with ExitStack() as stack:
+            areas = [
+                stack.enter_context(closing(open_area(path, scene.grid, self._labelling)))
+                for path in self._labelling.areas
+            ]
+            if isinstance(self._meaning, Legend):
+                shapes, values = self._polygons[scene]
+                ids = np.array([self._meaning.ids[value] for value in values])
+                inside: LabelReader = partial(_paint, shapely.STRtree(shapes), ids)
+            else:
+                file = stack.enter_context(closing(LabelFile(scene.labels)))
+                inside = partial(_resample, file, self._meaning, scene.grid)
+
+            def read(window: Window) -> np.ndarray:
+                if not areas:
+                    return inside(window)
+                labelled = np.logical_or.reduce([area.covers(scene.grid.crop(window)) for area in areas])
+                return np.where(labelled, inside(window) if labelled.any() else 0, IGNORE).astype(np.uint8)
+
+            yield read
+
+    def _read_polygons(self, scenes: Sequence[LabelledScene], task: MapTask, masks: MaskOptions) -> Legend:
+        options = self._labelling
+        found: dict[Path, Counter[str]] = {scene.labels: Counter() for scene in scenes}
+        totals, empty, repaired = dict[Path, int](), dict[Path, int](), 0
+        for scene in scenes:
+            path = scene.labels
+            try:
+                features = read_vectors(
+                    path, scene.grid, crs=options.crs, encoding=options.encoding, layer=options.layer
+                )
+                values = class_values(features.require_polygons(path), path, options.attribute, PLAIN_NAMES[task][1])
+            except OrsiError as error:
+                self._problems.append(str(error))
+                continue
+            self._polygons[scene] = features.geometries, values
+            found[path].update(values)
+            totals[path], empty[path] = len(features) + features.outside, features.empty
+            repaired += features.repaired
+        self._problems += [
+            f"{path}: its {total} features miss the imagery altogether; check its CRS, or give that with --crs"
+            for path, total in totals.items()
+            if total and not found[path]
+        ]
+        counts = {
+            "invalid polygons were repaired": repaired,
+            "features have no geometry and are left out": sum(empty.values()),
+            "features lie off the imagery and are left out": sum(
+                max(0, n - found[p].total()) for p, n in totals.items()
+            ),
+            "scenes have no feature and count as background (--area says what was labelled)": sum(
+                not values and not options.areas for _, values in self._polygons.values()
+            ),
+        }
+        self.notes += [f"{count} {what}" for what, count in counts.items() if count]
+        return make_legend(found, masks, PLAIN_NAMES[task], binary=task == "sod")
+
+    def _count_rasters(self, scenes: Sequence[LabelledScene], task: MapTask, masks: MaskOptions) -> Encoding:
+        censuses, problems = inspect_all(take_census, list(dict.fromkeys(scene.labels for scene in scenes)), "labels")
+        self._problems += problems
+        for path, census in censuses.items():
+            grids = [(scene.images[0], scene.grid) for scene in scenes if scene.labels == path]
+            if census.grid.georeferenced and all(grid.georeferenced for _, grid in grids):
+                if not any(overlaps(grid, census.grid) for _, grid in grids):
+                    self._problems.append(f"{path}: misses the imagery altogether; check its CRS")
+            elif len(grids) > 1:
+                self._problems.append(f"{path}: one label for {len(grids)} scenes; georeference all, or give a folder")
+            elif (grid := grids[0][1]).shape != census.grid.shape:
+                sizes = (
+                    f"{census.grid.width} x {census.grid.height} px, but {grids[0][0]} is {grid.width} x {grid.height}"
+                )
+                self._problems.append(f"{path}: {sizes}; give a label of that size, or georeference both")
+        return decide(list(censuses.values()), masks, binary=task == "sod", plain=PLAIN_NAMES[task])
+
+
+def open_area(path: Path, grid: Grid, labelling: Labelling) -> Polygons | MaskRaster:
+    """A file of `--area` as a region of `grid`. It takes the labels' `--crs` only where it has no usable one."""
+    if not _is_vector(path):
+        return MaskRaster(path, grid)
+    try:
+        features = read_vectors(path, grid, encoding=labelling.encoding)
+    except OrsiError:
+        if labelling.crs is None:
+            raise
+        features = read_vectors(path, grid, crs=labelling.crs, encoding=labelling.encoding)
+    return Polygons(features.require_polygons(path).geometries, grid)
+
+
+def _is_vector(path: Path) -> bool:
+    return path.suffix.lower() in VECTOR_SUFFIXES
+
+
+def _paint(tree: shapely.STRtree, ids: np.ndarray, window: Window) -> np.ndarray:
+    """A pixel belongs to the smallest polygon that holds its centre, so that one drawn inside another survives."""
+    (top, bottom), (left, right) = window.toranges()
+    near = np.sort(tree.query(shapely.box(left, top, right, bottom)))
+    near = near[np.argsort(-shapely.area(tree.geometries[near]), kind="stable")]
+    painted = np.zeros((window.height, window.width), np.uint8)
+    if len(near):
+        shapes = zip(tree.geometries[near], ids[near].tolist(), strict=True)
+        rasterize(shapes, out=painted, transform=Affine.translation(left, top))
+    return painted
+
+
+def _resample(file: LabelFile, encoding: Encoding, scene: Grid, window: Window) -> np.ndarray:
+    """The nearest label pixel for each of the scene's. What the label does not cover is ignored."""
+    if same_pixels(scene, file.grid):
+        return encoding.read(file, window)
+    target = scene.crop(window)
+    ids = np.full(target.shape, IGNORE, np.uint8)
+    if (ground := footprint(target, file.grid)).is_empty:
+        return ids
+    left, top, right, bottom = (int(edge) for edge in ground.buffer(2).bounds)
+    if part := shared(Window(left, top, right - left, bottom - top), file.grid.window):
+        crs = target.crs or file.grid.crs or CRS.from_epsg(3857)  # without one, both are in the same unknown units
+        warp.reproject(
+            encoding.read(file, part),
+            ids,
+            src_transform=file.grid.crop(part).transform,
+            src_crs=file.grid.crs or crs,
+            dst_transform=target.transform,
+            dst_crs=crs,
+            init_dest_nodata=False,
+        )
+    return ids

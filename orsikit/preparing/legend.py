@@ -1,0 +1,94 @@
+"""Number the classes that a vector file's attribute names."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from orsikit.errors import OrsiError, raise_all
+from orsikit.masks import IGNORE, MaskOptions
+from orsikit.masks.encoding import MAX_ID
+from orsikit.vectors import Features
+
+BACKGROUND_WORDS = ("0", "false", "background", "unchanged", "no change", "no_change", "背景", "未变化")
+
+
+@dataclass(frozen=True)
+class Legend:
+    """The class names by id, and the id, or `IGNORE`, of each attribute value."""
+
+    classes: tuple[str, ...]
+    ids: dict[str, int]
+
+    def __str__(self) -> str:
+        if list(self.ids.values()) == [1]:
+            return f"one class, {self.classes[1]} (--attribute names a field that tells several apart)"
+        names = {IGNORE: "ignored", **dict(enumerate(self.classes))}
+        return "; ".join(f"'{value}' = {names[number]}" for value, number in self.ids.items())
+
+
+def class_values(features: Features, path: Path, attribute: str | None, unnamed: str) -> list[str]:
+    """Each feature's class as text; `unnamed` for all where the file has no class attribute."""
+    attribute = attribute or next((name for name in features.columns if name.lower() == "class"), None)
+    if attribute is None or not len(features):
+        return [unnamed] * len(features)
+    if attribute not in features.columns:
+        raise OrsiError(f"{path} has no attribute '{attribute}'; give --attribute one of {', '.join(features.columns)}")
+    return [_text(value) for value in features.columns[attribute].tolist()]
+
+
+def make_legend(
+    found: Mapping[Path, Counter[str]], options: MaskOptions, plain: tuple[str, ...], binary: bool
+) -> Legend:
+    """One legend for the values counted in all files. The mask options apply to attribute values as to pixel values.
+
+    Small whole numbers stay the ids that they are. Other values are numbered in order, after the background.
+    """
+    ignored = [_text(value) for value in options.ignore_value]
+    values = sorted({value for counts in found.values() for value in counts} - {*ignored, ""}, key=_in_order)
+    background = BACKGROUND_WORDS if options.background is None else (_text(options.background).casefold(),)
+    others = [value for value in values if value.casefold() not in background]
+    names = list(options.class_names)
+    if options.foreground:
+        ids, own_names = {value: int(value in map(_text, options.foreground)) for value in values}, list(plain)
+    elif options.class_values or (len(names) > 1 and set(names) & set(others) - set(plain)):
+        own_names = [_text(value) for value in options.class_values or names]
+        ids = {value: own_names.index(value) for value in values if value in own_names}
+    elif all(value.isdecimal() and int(value) <= MAX_ID for value in others):
+        ids = {value: int(value) for value in others}
+        own_names = [plain[0], *(f"class {number}" for number in range(1, max([1, *ids.values()]) + 1))]
+        own_names = own_names if len(own_names) > 2 else list(plain)
+    else:
+        ids, own_names = {value: number for number, value in enumerate(others, 1)}, [plain[0], *others]
+    ids = {value: 0 for value in values if value not in others} | ids | dict.fromkeys(ignored, IGNORE)
+    raise_all(
+        [
+            f"{path}: {count} features have "
+            + (f"the unknown class '{value}'; list it" if value else "no class; fill in the attribute")
+            + f", or pass --ignore-value '{value}'"
+            for path, counts in found.items()
+            for value, count in counts.items()
+            if value not in ids
+        ]
+    )
+    if binary and len(own_names) > 2:
+        ids, own_names = (
+            {value: IGNORE if number == IGNORE else min(number, 1) for value, number in ids.items()},
+            [*plain],
+        )
+        names = names if len(names) == 2 else []
+    if len(own_names) > IGNORE:
+        raise OrsiError(f"{next(iter(found))}: {len(own_names) - 1} classes are too many; check --attribute")
+    if names and len(names) < len(own_names):
+        raise OrsiError(f"{len(names)} names for {len(own_names)} classes; list all in --class-names, background first")
+    return Legend(tuple(names or own_names), ids)
+
+
+def _text(value: object) -> str:
+    if value is None or value != value:
+        return ""
+    return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
+
+
+def _in_order(value: str) -> tuple[int, str]:
+    return int(value) if value.isdecimal() else 0, value

@@ -1,0 +1,142 @@
+"""Give each scene, or each block of it, a split, so that no ground is in two."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import shapely
+from rasterio.windows import Window
+
+from orsikit.dataset.sources import Links, group_sources
+from orsikit.errors import OrsiError
+from orsikit.inspection import footprint
+from orsikit.masks import IGNORE
+from orsikit.preparing.labels import LabelledScene, Labels
+from orsikit.scene.grid import Grid
+from orsikit.splits import SPLITS, Split, Splitting, assign
+from orsikit.tiling import chunks
+
+MIN_TILE = 16
+ENOUGH_BLOCKS, FEWEST_BLOCKS = 20, 4  # of several tiles each; of one tile, before tiles are made smaller
+PIECE = 2048  # labels are counted in windows of this side
+
+
+@dataclass(frozen=True)
+class Part:
+    """A window of a scene that lies in one split.
+
+    Attributes:
+        source: Parts with one source show the same ground, and stay together.
+        labelled: Its pixels that are not ignored.
+        foreground: Those of them that are not background.
+        taken: Ground that another scene has in a held-out split, in this scene's pixels.
+    """
+
+    scene: LabelledScene
+    window: Window
+    source: object
+    labelled: int
+    foreground: int
+    split: Split = "train"
+    taken: list[shapely.Polygon] = field(default_factory=list)
+
+    @property
+    def grid(self) -> Grid:
+        return self.scene.grid.crop(self.window)
+
+
+def plan(
+    areas: dict[LabelledScene, Window], copies: Links, labels: Labels, tile: int, splitting: Splitting
+) -> tuple[list[Part], int, str]:
+    """The labelled parts of the scenes' `areas` with their splits, the tile size that fits them, and a note.
+
+    Whole scenes are drawn where enough of them have objects. Otherwise blocks are, of a whole number of tiles.
+    """
+    grids = [scene.grid.crop(area) for scene, area in areas.items()]
+    same_ground = [
+        (one, two) for one, two, shape in _shared_ground(grids) if 2 * shape.area > np.prod(grids[one].shape)
+    ]
+    sources = group_sources([scene.name for scene in areas], [*copies, *same_ground])
+    held_out = (splitting.val_share > 0) + (splitting.test_share > 0)
+    whole = [(scene, area, source) for (scene, area), source in zip(areas.items(), sources, strict=True)]
+    parts, unit = [part for scene, area, source in whole for part in _count(scene, {source: area}, labels)], "scenes"
+    if not any(part.foreground for part in parts):
+        raise OrsiError(
+            f"{whole[0][0].labels}: no foreground on the imagery ({labels.notes[0]}); check the file, and that --area "
+            "covers the labelled objects too: it takes several files, the labels among them"
+        )
+    if len({part.source for part in parts if part.foreground}) <= held_out:
+        parts, side = _into_blocks(parts, labels, tile)
+        tile, unit = min(tile, side), f"spatial blocks of {side} px"
+    sizes: dict[object, float] = {}
+    for part in parts:
+        sizes[part.source] = sizes.get(part.source, 0) + part.labelled
+    chosen = assign(sizes, splitting, {part.source for part in parts if part.foreground})
+    parts = [replace(part, split=chosen[part.source], taken=[]) for part in parts]
+    if len(areas) > 1:
+        for one, two, _ in _shared_ground([part.grid for part in parts]):
+            if SPLITS.index(parts[one].split) < SPLITS.index(parts[two].split):
+                parts[one].taken.append(footprint(parts[two].grid, parts[one].scene.grid))
+    drawn = ", ".join(f"{count} {split}" for split in SPLITS if (count := list(chosen.values()).count(split)))
+    return parts, tile, f"split by {unit} with seed {splitting.seed}: {drawn}"
+
+
+def _count(scene: LabelledScene, windows: dict[object, Window], labels: Labels) -> list[Part]:
+    """The windows, given by source, in which anything is labelled."""
+    parts = []
+    with labels.open(scene) as read:
+        for source, window in windows.items():
+            labelled = foreground = 0
+            for ids in map(read, chunks(window, PIECE, PIECE)):
+                known = ids[ids != IGNORE]
+                labelled, foreground = labelled + known.size, foreground + int(np.count_nonzero(known))
+            if labelled:
+                parts.append(Part(scene, window, source, labelled, foreground))
+    return parts
+
+
+def _into_blocks(scenes: Sequence[Part], labels: Labels, tile: int) -> tuple[list[Part], int]:
+    """The largest blocks of which there are enough, and their side."""
+    side = 4 * tile
+    while side >= MIN_TILE:
+        wanted = ENOUGH_BLOCKS if side > tile else FEWEST_BLOCKS
+        cuts: list[dict[object, Window]] = [
+            {(part.source, at.flatten()): at for at in _blocks(part.window, side)} for part in scenes
+        ]
+        if sum(map(len, cuts)) >= wanted:
+            parts = [block for part, cut in zip(scenes, cuts, strict=True) for block in _count(part.scene, cut, labels)]
+            if len({part.source for part in parts}) >= wanted:
+                return parts, side
+        side //= 2
+    raise OrsiError(
+        f"{scenes[0].scene.labels}: too little is labelled to hold any out; label more, or pass --val-share 0"
+    )
+
+
+def _blocks(area: Window, side: int) -> list[Window]:
+    """Blocks of exactly `side`, so that whole tiles fill them. Those at the right and bottom take what remains."""
+
+    def spans(start: int, length: int) -> list[tuple[int, int]]:
+        edges = [*range(start, start + max(1, length - side + 1), side), start + length]
+        return [(first, last - first) for first, last in itertools.pairwise(edges)]
+
+    columns, rows = spans(area.col_off, area.width), spans(area.row_off, area.height)
+    return [Window(left, top, width, height) for top, height in rows for left, width in columns]
+
+
+def _shared_ground(grids: Sequence[Grid]) -> list[tuple[int, int, shapely.Polygon]]:
+    """Each two grids that overlap on a map, both ways round, with the overlap in the first one's pixels."""
+    mapped = [index for index, grid in enumerate(grids) if grid.georeferenced]
+    outlines = np.array([_on_earth(grids[index]) for index in mapped], object)
+    pairs = [(mapped[one], mapped[two]) for one, two in shapely.STRtree(outlines).query(outlines).T if one != two]
+    found = [(one, two, footprint(grids[two], grids[one]) & _outline(grids[one])) for one, two in pairs]
+    return [(one, two, shape) for one, two, shape in found if shape.area >= 1]
+
+
+def _outline(grid: Grid) -> shapely.Polygon:
+    return shapely.box(0, 0, grid.width, grid.height)
+
+
+def _on_earth(grid: Grid) -> shapely.Polygon:
+    return shapely.transform(_outline(grid), lambda points: grid.to_map(points, "EPSG:4326" if grid.on_earth else None))

@@ -1,0 +1,83 @@
+import unicodedata
+from pathlib import Path
+
+import pytest
+
+from orsikit.errors import OrsiError
+from orsikit.listing import list_images, pair_files, pair_folders
+
+
+def touch(folder, *names):
+    folder.mkdir(exist_ok=True)
+    for name in names:
+        (folder / name).touch()
+    return folder
+
+
+def paired(*groups):
+    pairs, problems = pair_files(*([Path(str(n), name) for name in group.split()] for n, group in enumerate(groups)))
+    return [" ".join(path.name for path in row) for row in pairs.values()], problems
+
+
+def test_system_and_gis_files_are_passed_over_and_others_counted(tmp_path, caplog):
+    touch(
+        tmp_path,
+        "b.TIF",
+        "农田 1.png",
+        "c.dat",
+        "c.hdr",
+        ".DS_Store",
+        "._b.TIF",
+        "Thumbs.db",
+        "b.TIF.aux.xml",
+        "notes.txt",
+    )
+    with caplog.at_level("INFO", "orsikit.listing"):
+        assert [path.name for path in list_images(tmp_path)] == ["b.TIF", "c.dat", "农田 1.png"]
+    assert "passed over 1 files or folders that are no images, such as notes.txt" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("a.jpg B.jpg", "b.PNG A.png", ["a.jpg A.png", "B.jpg b.PNG"]),
+        (
+            "x_before_1.png x_before_10.png",
+            "x_mask_10.png x_mask_1.png",
+            ["x_before_1.png x_mask_1.png", "x_before_10.png x_mask_10.png"],
+        ),
+        ("a.jpg b.jpg", "b_gt.png a_gt.png", ["a.jpg a_gt.png", "b.jpg b_gt.png"]),
+        ("t1_1.tif t1_2.tif", "t2_2.tif t2_1.tif", ["t1_1.tif t2_1.tif", "t1_2.tif t2_2.tif"]),
+        (
+            "city_2018.tif town_2018.tif",
+            "town_2020.tif city_2020.tif",
+            ["city_2018.tif city_2020.tif", "town_2018.tif town_2020.tif"],
+        ),
+        ("x_before_0001.png", "x_after_0001.png", ["x_before_0001.png x_after_0001.png"]),
+    ],
+)
+def test_files_pair_by_name(first, second, expected):
+    assert paired(first, second) == (expected, [])
+
+
+def test_accents_pair_however_the_system_stores_them():
+    assert len(paired("é.png", unicodedata.normalize("NFD", "é.png"))[0]) == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("11.png 12.png", "21.png 22.png"), ("1.png", "2.png"), ("a.png", "b.png")]
+)
+def test_files_never_pair_by_order(first, second):
+    assert paired(first, second)[0] == []
+
+
+def test_every_problem_is_reported_at_once(tmp_path):
+    images = touch(tmp_path / "images", "im_1.jpg", "im_2.jpg", "im_3.jpg", "im_3.png")
+    masks = touch(tmp_path / "masks", "gt_1.png", "gt_3.png", "gt_4.png")
+    with pytest.raises(OrsiError) as error:
+        pair_folders(images, masks)
+    lines = str(error.value).splitlines()
+    assert lines[0] == "3 problems:"
+    assert "im_3.png: same name as im_3.jpg" in lines[1]
+    assert f"im_2.jpg: no file of that name in {masks}" in lines[2]
+    assert f"gt_4.png: no file of that name in {images}" in lines[3]

@@ -1,0 +1,36 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orsikit.errors import OrsiError
+from orsikit.splits import Splitting, assign, blocks
+
+
+def test_shares_are_met_and_objects_are_shared_out():
+    chosen = assign(dict.fromkeys(range(100), 1), Splitting(0.2, 0.2), with_objects=range(10))
+    assert Counter(chosen.values()) == {"train": 60, "val": 20, "test": 20}
+    assert Counter(chosen[key] for key in range(10)) == {"train": 6, "val": 2, "test": 2}
+
+
+@given(st.lists(st.integers(1, 1000), min_size=3, max_size=12), st.sets(st.integers(0, 2)), st.integers(0, 99))
+def test_no_split_is_empty_and_training_keeps_objects(sizes, with_objects, seed):
+    chosen = assign(dict(enumerate(sizes)), Splitting(0.2, 0.2, seed), with_objects)
+    assert set(chosen.values()) == {"train", "val", "test"}
+    assert not with_objects or "train" in {chosen[key] for key in with_objects}
+
+
+@given(st.integers(1, 200), st.integers(1, 200), st.integers(8, 100))
+def test_blocks_cover_a_scene_exactly_once(width, height, side):
+    uses = np.zeros((height, width), int)
+    for window in blocks(width, height, side):
+        uses[window.toslices()] += 1
+        assert max(window.width, window.height) <= side
+    assert (uses == 1).all()
+
+
+def test_shares_in_percent_are_refused():
+    with pytest.raises(OrsiError, match="--val-share 20"):
+        Splitting(val_share=20)
