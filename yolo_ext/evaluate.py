@@ -49,7 +49,7 @@ def evaluate(
         bands: The bands to show in the pictures, from 1.
         overwrite: Replace earlier results.
     """
-    from orsikit.report.study import _method_names
+    from orsikit.report.study import method_names
     from orsikit.report.table import write_json, write_table
     from yolo_ext.labels.collect import collect
     from yolo_ext.labels.records import Findings
@@ -69,7 +69,7 @@ def evaluate(
         raise OrsiError(f"{truth}: no labelled image{f' in a {split} split' * bool(split)}; check it and --images")
     labels, predictions = read_methods(places, found, label_options, findings)
     comparison = compare(
-        dict(zip(_method_names(places), predictions, strict=True)),
+        dict(zip(method_names(places), predictions, strict=True)),
         labels,
         rule or ("voc07" if found.format == "dota" else "coco"),
         threshold=threshold,

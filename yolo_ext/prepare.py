@@ -65,8 +65,10 @@ def prepare(
     guard_output(out, inputs=[entry.image for entry in found.labels if entry.image], overwrite=overwrite)
     parts = check(found, label_options, reading, findings)
     raise_all(list(dict.fromkeys(findings.problems)))
+    if splitting == Splitting(seed=splitting.seed) and not any(part.split for part in parts):
+        splitting = Splitting(found.description.val_share, found.description.test_share, splitting.seed)
     parts = split(parts, splitting, findings)
-    log.info("%s: %s labels\n\n%s\n", found.root, found.format, survey(parts, found.classes))
+    log.info("%s: %s labels\n\n%s\n", source, found.format, survey(parts, found.classes))
     if not any(len(part.own_boxes) for part in parts if part.split == "train"):
         raise OrsiError(f"{source}: no training image has a labelled object; check the labels, --area and the splits")
     if tile is None:

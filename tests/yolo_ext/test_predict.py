@@ -48,7 +48,7 @@ class Blobs:
         self.tiles_left -= len(pixels)
         if self.tiles_left < 0:
             raise KeyboardInterrupt
-        output = np.zeros((len(pixels), 50, 6 + self.oriented), np.float32)
+        output = np.zeros((len(pixels), 400, 6 + self.oriented), np.float32)
         for rows, tile in zip(output, pixels, strict=True):
             found = list(self.phantoms)
             for kind in range(2):

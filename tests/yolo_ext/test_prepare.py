@@ -193,6 +193,16 @@ def test_vector_labels_in_another_crs_with_a_labelled_area(tmp_path, scene):
     assert not np.array_equal(tile[:, 100:], noise(0, 300, 200)[:, 100:200])
 
 
+def test_one_vector_file_is_not_spread_over_images_that_it_cannot_mean(tmp_path):
+    source = lay_out(tmp_path / "source", {"a.png": 1, "b.png": 2})
+    write_vectors(source / "a.geojson", Features(np.array([shapely.box(10, 20, 30, 40)])), Grid(100, 50))
+    with pytest.raises(OrsiError, match=r"b\.png: has no label file"):
+        prepare(source, out=tmp_path / "out")
+    (source / "a.geojson").rename(source / "all.geojson")
+    with pytest.raises(OrsiError, match="is on no map"):
+        prepare(source, out=tmp_path / "out")
+
+
 def test_a_label_raster_gives_a_box_for_each_region(tmp_path, scene):
     ids = np.zeros((200, 300, 1), np.uint8)
     ids[20:40, 10:30], ids[100:110, 50:90], ids[20:40, 30:35], ids[150:] = 1, 1, 2, 9

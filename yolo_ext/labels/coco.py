@@ -46,7 +46,8 @@ def read_coco(
     def add_category(entry: Any) -> None:
         if (key := number(entry["id"])) in names:
             raise ValueError(f"id {entry['id']} is used twice")
-        names[key] = known_class(str(entry["name"]), ())
+        names[key] = "?"  # so that a bad name is reported once, and not again for each of its boxes
+        names[key] = known_class("" if entry["name"] is None else str(entry["name"]), ())
 
     def add_image(entry: Any) -> None:
         if (key := str(entry["id"])) in images:

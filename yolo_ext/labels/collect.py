@@ -45,22 +45,26 @@ def collect(
         description = known_descriptions()["nwpu-vhr10"]
     classes = list(options.classes or (description.classes if kind == "nwpu" else ()))
     if kind == "yolo" and not classes:
-        classes = yolo_names([*found[0].parents[:3], root], findings, options.encoding)
+        above = [
+            up for up in found[0].parents[:3] if up.is_relative_to(root) or "labels" in found[0].relative_to(up).parts
+        ]
+        classes = yolo_names([found[0].parent, *above, root], findings, options.encoding)
 
     labels, declared = read_files(kind, found, classes, options, findings, oriented)
-    if len(found) == 1 and (kind in ("vector", "raster") or (source.is_file() and kind != "coco")):
-        labels = [replace(labels[0], name=image.stem, image=image) for image in images]  # whatever their names
+    named = any(name_key(image.stem) == name_key(found[0].stem) for image in images)
+    for_all = len(found) == 1 and not named and (kind in ("vector", "raster") or (source.is_file() and kind != "coco"))
+    if for_all:
+        labels = [replace(labels[0], name=image.stem, image=image) for image in images]
     else:
         pair_labels(labels, [image for image in images if image.parent.name != NEGATIVES], root, findings)
     if kind == "vector":
-        groups = [[entry.image] for entry in labels if entry.image] if len(found) > 1 else [images]
-        mapped = zip((entry.file for entry in labels if entry.image), groups, strict=False)
-        unpaired = [entry for entry in labels if not entry.image]
-        labels = [one for file, own in mapped for one in read_mapped(file, own, options, findings, oriented)] + unpaired
+        for group in [labels] if for_all else [[entry] for entry in labels]:
+            read_mapped(group, options, findings, oriented)
     elif kind == "raster" and any(entry.image for entry in labels):
         declared = read_painted(labels, options, masks, oriented)
 
-    listed = read_split_lists(files, ImageIndex(images, root), findings, options.encoding) if images else {}
+    near = [path for path in files if root in path.parents[:2] or "ImageSets" in path.parts[-3:]]
+    listed = read_split_lists(near, ImageIndex(images, root), findings, options.encoding) if images else {}
     if place is None or place.is_dir():
         labels += _unlabelled(kind, labels, images, listed, root, findings)
     elif left := set(images).difference(entry.image for entry in labels):

@@ -106,14 +106,10 @@ def _format_of(path: Path) -> Format | None:
 
 
 def _text_format(texts: Sequence[Path]) -> Format:
-    """The format that most of the first files' first lines look like, so that one bad line decides nothing."""
+    """The format that most of some files' first lines look like, so that one bad line decides nothing."""
     votes: list[Format] = []
     for path in texts[:: max(len(texts) // 50, 1)]:
-        fields = _head(path).strip().partition(b"\n")[0].split()
-        if fields and b"(" in fields[0]:
-            votes.append("nwpu")
-        elif path.parent.name.lower().startswith("labeltxt") or any(re.search(rb"[^-+.\deE]", f) for f in fields[1:]):
-            votes.append("dota")
-        elif fields:
-            votes.append("dota" if b":" in fields[0] else "yolo")
+        for line in filter(bytes.strip, _head(path).splitlines()[:9]):
+            named = path.parent.name.lower().startswith("labeltxt") or re.search(rb"\s\S*[^-+.\deE\s]|:", line.strip())
+            votes.append("nwpu" if b")," in line.replace(b" ", b"") else "dota" if named else "yolo")
     return max(votes, key=votes.count, default="yolo")

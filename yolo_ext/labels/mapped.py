@@ -22,8 +22,10 @@ from orsikit.tiling import chunks
 from orsikit.vectors import Features, read_vectors
 from yolo_ext.boxes import Boxes, corners_around
 from yolo_ext.labels.options import LabelOptions
-from yolo_ext.labels.records import Findings, Labels
+from yolo_ext.labels.records import MAX_COORDINATE, Findings, Labels
 from yolo_ext.labels.text import known_class
+
+PLANE = Grid(int(MAX_COORDINATE), int(MAX_COORDINATE))  # stands in for a plain image that is not at hand
 
 
 def grid_of(image: Path) -> Grid:
@@ -31,30 +33,27 @@ def grid_of(image: Path) -> Grid:
         return storage.grid
 
 
-def read_mapped(
-    path: Path, images: Sequence[Path], options: LabelOptions, findings: Findings, oriented: bool
-) -> list[Labels]:
-    """The labels that one vector file gives each of the images."""
-    labels, unused = [], None
-    for image in images:
-        labels.append(Labels(path, image.stem, image=image))
+def read_mapped(labels: Sequence[Labels], options: LabelOptions, findings: Findings, oriented: bool) -> None:
+    """Give labels that share one vector file the boxes that it has on each one's image."""
+    totals = []
+    for entry in labels:
         try:
-            features = read_vectors(
-                path, grid_of(image), crs=options.crs, encoding=options.encoding, layer=options.layer
-            )
-            labels[-1].boxes = boxes_around(features, path, options, findings, oriented)
+            grid = grid_of(entry.image) if entry.image else PLANE
+            if len(labels) > 1 and not grid.georeferenced:
+                raise OrsiError(f"{entry.file}: {entry.image} is on no map; give it a label file of its own name")
+            features = read_vectors(entry.file, grid, crs=options.crs, encoding=options.encoding, layer=options.layer)
+            entry.boxes = boxes_around(features, entry.file, options, findings, oriented)
         except OrsiError as error:
             findings.problems.append(str(error))
             continue
-        if unused is None:
-            unused = len(features) + features.outside
-            findings.count("features without a geometry, left out", features.empty)
-        unused -= len(features)
         findings.count("invalid polygons, repaired", features.repaired)
-    if unused and not any(len(entry.boxes) for entry in labels):
-        findings.problems.append(f"{path}: none of its {unused} features lies on the imagery; check its CRS (--crs)")
-    findings.count("features off the imagery, left out", max(unused or 0, 0))
-    return labels
+        findings.count("scenes without a feature, kept as background (see --area)", not len(features))
+        totals.append((len(features) + features.outside, features.empty))
+    (total, empty), used = max(totals, default=(0, 0)), sum(len(entry.boxes) for entry in labels)
+    if total and not used:
+        findings.problems.append(f"{entry.file}: none of its {total} features lies on the imagery; check its CRS")
+    findings.count("features without a geometry, left out", empty)
+    findings.count("features off the imagery, left out", max(total - used, 0))
 
 
 def boxes_around(features: Features, path: Path, options: LabelOptions, findings: Findings, oriented: bool) -> Boxes:
@@ -67,12 +66,13 @@ def boxes_around(features: Features, path: Path, options: LabelOptions, findings
     if len(options.classes) > 1 and not options.attribute and "class" not in map(str.lower, features.columns):
         raise OrsiError(f"{path}: name the attribute that holds the class with --attribute")
     names = class_values(features, path, options.attribute, options.classes[0] if options.classes else "object")
+    known = {}
     for name, count in Counter(names).items():
         try:
-            known_class(name, options.classes)
+            known[name] = known_class(name, options.classes)
         except ValueError as error:
             findings.problems.append(f"{path}: {count} features: {error}")
-    return Boxes.of(corners, names)
+    return Boxes.of(corners, [known.get(name, name) for name in names])
 
 
 def read_painted(labels: Sequence[Labels], options: LabelOptions, masks: MaskOptions, oriented: bool) -> list[str]:

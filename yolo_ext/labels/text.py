@@ -86,8 +86,9 @@ def read_submission(path: Path, text: str, name: str, findings: Findings) -> dic
 
 
 def known_class(name: str, classes: Sequence[str]) -> str:
-    """`name`, which must be among `classes` where there are any."""
-    if not name.strip() or not name.isprintable():
+    """`name` with plain single spaces. It must be among `classes` where there are any."""
+    name = " ".join(name.split())
+    if not name or not name.isprintable():
         raise ValueError(f"{name[:40]!r} is no class name")
     if classes and name not in classes:
         raise ValueError(f"unknown class {name[:40]!r}; the classes are {', '.join(classes)}")

@@ -50,8 +50,9 @@ class Part:
     @cached_property
     def own_boxes(self) -> Boxes:
         """Those whose centre is in this part's labelled area."""
-        centres = self.boxes.corners.mean(1).clip(0, (self.grid.width, self.grid.height))
-        return self.boxes[shapely.intersects_xy(self.labelled, *centres.T)]
+        centres = self.boxes.corners.mean(1).clip(0, (self.grid.width - 1, self.grid.height - 1))
+        centres += 1e-4  # one on a border goes to one side
+        return self.boxes[shapely.contains_xy(self.labelled, *centres.T)]
 
 
 def outline(window: Window) -> shapely.Polygon:

@@ -18,7 +18,7 @@ from yolo_ext.boxes import Boxes
 from yolo_ext.labels.records import Findings
 from yolo_ext.preparing.check import Part, outline
 
-MIN_VISIBLE = 0.3  # share of a box that a tile must show to carry its label
+MIN_VISIBLE = 0.3  # share of a box that a tile must show to carry its label, unless it holds the box's centre
 WHOLE = 0.9
 CONTEXT = 1.25  # side of a large object's own tile, in sides of the object
 
@@ -39,6 +39,7 @@ def cut(
     """Write the parts of one image into `folder`, and yield each tile's split and number of boxes."""
     boxes = parts[0].boxes
     polygons, areas = boxes.polygons, boxes.areas
+    centres = boxes.corners.mean(1).clip(0, (parts[0].grid.width, parts[0].grid.height))
     tree, best = shapely.STRtree(polygons), np.zeros(len(boxes))
     with open_scene(parts[0].image, cutting.reading) as scene:
         for part in parts:
@@ -50,8 +51,7 @@ def cut(
                 near = np.sort(tree.query(view, "intersects"))
                 shares = shapely.area(shapely.intersection(polygons[near], view)) / areas[near]
                 enough = (shares >= MIN_VISIBLE) | (shares * areas[near] > MIN_VISIBLE * view.area)
-                if window == part.grid.window and part.area is None:
-                    enough = shares > 0
+                enough |= shapely.intersects_xy(view, *centres[near].T) & (shares > 0)
                 findings.count("slivers of boxes at a tile's edge, not labelled in that tile", (~enough).sum())
                 best[near[enough]] = np.maximum(best[near[enough]], shares[enough])
                 shown = boxes[near[enough]].moved(offset=(-window.col_off, -window.row_off))

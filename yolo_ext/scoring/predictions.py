@@ -14,19 +14,17 @@ import shapely
 from orsikit import vectors
 from orsikit.errors import OrsiError, raise_all
 from orsikit.listing import name_key
-from orsikit.scene import Grid
 from yolo_ext.boxes import Boxes
 from yolo_ext.labels.coco import read_coco
 from yolo_ext.labels.collect import LabelSet
 from yolo_ext.labels.formats import label_files, read_files
-from yolo_ext.labels.mapped import boxes_around, grid_of, labelled_area
+from yolo_ext.labels.mapped import PLANE, boxes_around, grid_of, labelled_area
 from yolo_ext.labels.options import LabelOptions
 from yolo_ext.labels.pairing import walk
-from yolo_ext.labels.records import MAX_COORDINATE, Findings, Labels, number
+from yolo_ext.labels.records import Findings, Labels, number
 from yolo_ext.labels.text import read_submission
 
 SUBMISSION = re.compile(r"task[12]_(.+)\.txt", re.IGNORECASE)
-PLANE = Grid(int(MAX_COORDINATE), int(MAX_COORDINATE))  # stands in for a plain image that is not at hand
 
 
 def read_methods(
