@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -13,7 +14,11 @@ from orsikit.splits import Split
 from yolo_ext.labels.options import LabelOptions
 
 if TYPE_CHECKING:
+    from yolo_ext.labels.collect import LabelSet
+    from yolo_ext.labels.records import Findings
     from yolo_ext.scoring.comparison import Comparison
+
+OUTLINED = ("coco", "vector", "raster")  # the box around an outline is not the box around its rotated box
 
 
 def evaluate(
@@ -51,23 +56,22 @@ def evaluate(
     """
     from orsikit.report.study import method_names
     from orsikit.report.table import write_json, write_table
-    from yolo_ext.labels.collect import collect
     from yolo_ext.labels.records import Findings
-    from yolo_ext.scoring.comparison import compare
-    from yolo_ext.scoring.predictions import read_methods
+    from yolo_ext.scoring.comparison import all_oriented, compare
+    from yolo_ext.scoring.predictions import read_predictions, where_labelled
 
     places, truth = [Path(pred)] if isinstance(pred, Path | str) else list(map(Path, pred)), Path(truth)
     raise_all([f"--rename takes OLD=NEW, but got {pair}" for pair in rename if not all(pair.partition("="))])
     for target in filter(None, (out, json)):
         guard_output(Path(target), inputs=[*places, truth, Path(images or truth)], overwrite=overwrite)
     findings = Findings()
-    found = collect(Path(images or truth), truth if images else None, label_options, masks, findings, oriented=True)
-    if split:
-        found = replace(found, labels=[entry for entry in found.labels if entry.split == split])
-    if not found.labels:
-        raise_all(findings.problems)
-        raise OrsiError(f"{truth}: no labelled image{f' in a {split} split' * bool(split)}; check it and --images")
-    labels, predictions = read_methods(places, found, label_options, findings)
+    read_truth = partial(_truth, truth, images, split, label_options, masks)
+    found = read_truth(findings, oriented=False)
+    predictions = [read_predictions(place, found, findings) for place in places]
+    raise_all(findings.problems)
+    if not horizontal and found.format in OUTLINED and all_oriented(predictions):
+        found = read_truth(Findings(), oriented=True)
+    labels, predictions = where_labelled(found, predictions, label_options, findings)
     comparison = compare(
         dict(zip(method_names(places), predictions, strict=True)),
         labels,
@@ -88,6 +92,25 @@ def evaluate(
         write_pictures(Path(out), comparison, [entry.image for entry in found.labels], bands)
         comparison.notes.append(f"Tables and pictures are in {out}")
     return comparison
+
+
+def _truth(
+    truth: Path,
+    images: Path | str | None,
+    split: Split | None,
+    options: LabelOptions,
+    masks: MaskOptions,
+    findings: "Findings",
+    *,
+    oriented: bool,
+) -> "LabelSet":
+    from yolo_ext.labels.collect import collect
+
+    found = collect(Path(images or truth), truth if images else None, options, masks, findings, oriented=oriented)
+    if not (labels := [entry for entry in found.labels if split in (None, entry.split)]):
+        raise_all(findings.problems)
+        raise OrsiError(f"{truth}: no labelled image{f' in a {split} split' * bool(split)}; check it and --images")
+    return replace(found, labels=labels)
 
 
 if __name__ == "__main__":

@@ -14,14 +14,14 @@ from orsikit.dataset.descriptions import Description
 from orsikit.dataset.geotiff import write_tile
 from orsikit.errors import OrsiError
 from orsikit.scene import Grid
+from orsikit.vectors import Features, write_vectors
 from yolo_ext.boxes import Boxes, corners_around, corners_of
 from yolo_ext.detection.writers import COLLECTIONS, FORMATS, write_collection, write_features
 from yolo_ext.evaluate import evaluate
 from yolo_ext.labels.collect import LabelSet
-from yolo_ext.labels.options import LabelOptions
 from yolo_ext.labels.records import Findings, Labels
 from yolo_ext.preparing.cut import yolo_text
-from yolo_ext.scoring.predictions import read_methods
+from yolo_ext.scoring.predictions import read_predictions
 
 GRID = Grid(200, 100, Affine(0.5, 0, 500000, 0, -0.5, 4000000), CRS.from_epsg(32650))
 PIXELS = np.full((100, 200, 3), 90, np.uint8)
@@ -62,9 +62,8 @@ def test_boxes_survive_each_formats_round_trip(data, suffix, rows, oriented):
             write_collection(path, [truth], CLASSES)
         else:
             write_features(path, boxes, GRID)
-        _, ((back,),) = read_methods(
-            [path], LabelSet(data, "dota", [truth], CLASSES, Description()), LabelOptions(), findings
-        )
+        (back,) = read_predictions(path, LabelSet(data, "dota", [truth], CLASSES, Description()), findings)
+    assert findings.problems == []
     assert back.classes.tolist() == boxes.classes.tolist()
     assert (shapely.hausdorff_distance(back.polygons, boxes.polygons) < 0.02).all()
     assert suffix == ".txt" or back.scores == pytest.approx(boxes.scores, abs=1e-5)
@@ -113,3 +112,13 @@ def test_predictions_that_cannot_be_placed_are_refused(tmp_path, data):
     (method / "a.geojson").rename(method / "b.geojson")
     with pytest.raises(OrsiError, match="no prediction is named like"):
         evaluate(pred=method, truth=data)
+
+
+def test_an_outline_is_boxed_as_the_predictions_are(tmp_path, data):
+    outline = np.array([shapely.Polygon([(10, 10), (70, 70), (45, 35)])])
+    write_vectors(tmp_path / "truth.gpkg", Features(outline, {"class": np.array(["ship"])}), GRID)
+    for oriented in (False, True):
+        write_features(tmp_path / "found.csv", Boxes.of(corners_around(outline, oriented=oriented), "ship"), GRID)
+        result = evaluate(pred=tmp_path / "found.csv", truth=tmp_path / "truth.gpkg", images=data / "images" / "a.tif")
+        assert result.scores["map50_95"] == 1
+        assert ("oriented boxes" in str(result)) == oriented

@@ -80,8 +80,7 @@ def compare(
     """
     targets = {_plain(old): new for old, new in (rename or {}).items()}
     spellings: dict[str, str] = {}
-    everything = [Boxes.join(images) for images in (truth, *methods.values())]
-    horizontal = horizontal or not all(boxes.oriented for boxes in everything if len(boxes))
+    horizontal = horizontal or not all_oriented([truth, *methods.values()])
 
     def comparable(boxes: Boxes) -> Boxes:
         names, ids = np.unique(boxes.classes, return_inverse=True)
@@ -107,6 +106,11 @@ def compare(
         if len(found) and 0.1 < found.scores.min() < 1:
             notes.append(f"{name}: no score is below {found.scores.min():.2f}; for its full AP, predict at 0.01.")
     return Comparison(outcomes, rule, threshold, notes)
+
+
+def all_oriented(sides: Sequence[Sequence[Boxes]]) -> bool:
+    """Whether each method or truth that has boxes has rotated ones."""
+    return all(boxes.oriented for boxes in map(Boxes.join, sides) if len(boxes))
 
 
 def _score(images: list[Matcher], rule: Rule, threshold: float) -> Outcome:

@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 
 from orsikit import vectors
-from orsikit.errors import OrsiError, raise_all
+from orsikit.errors import OrsiError
 from orsikit.listing import name_key
 from yolo_ext.boxes import Boxes
 from yolo_ext.labels.coco import read_coco
@@ -27,13 +27,11 @@ from yolo_ext.labels.text import read_submission
 SUBMISSION = re.compile(r"task[12]_(.+)\.txt", re.IGNORECASE)
 
 
-def read_methods(
-    places: Sequence[Path], truth: LabelSet, options: LabelOptions, findings: Findings
+def where_labelled(
+    truth: LabelSet, methods: Sequence[Sequence[Boxes]], options: LabelOptions, findings: Findings
 ) -> tuple[list[Boxes], list[list[Boxes]]]:
     """The truth's and each method's boxes for each image, in pixels and within the labelled area."""
-    sides = [[_in_pixels(entry, entry.image) for entry in truth.labels]]
-    sides += [_predictions(place, truth, findings) for place in places]
-    raise_all(findings.problems)
+    sides = [[_in_pixels(entry, entry.image) for entry in truth.labels], *map(list, methods)]
     for index, entry in enumerate(truth.labels):
         if not options.areas and entry.area is None:
             continue
@@ -45,7 +43,7 @@ def read_methods(
     return sides[0], sides[1:]
 
 
-def _predictions(place: Path, truth: LabelSet, findings: Findings) -> list[Boxes]:
+def read_predictions(place: Path, truth: LabelSet, findings: Findings) -> list[Boxes]:
     """The boxes, in pixels, that a file or folder holds for each image of the truth."""
     if not place.exists():
         raise OrsiError(f"{place}: no such file or folder; check --pred")
