@@ -43,7 +43,7 @@ def glance(path: Path) -> Glance:
             return Glance(grid, None)
         values = storage.read(bands[:3], grid.window)
     values = values if values.dtype == np.uint8 else np.nan_to_num(values.astype(np.float32)).clip(0)
-    small = np.atleast_3d(cv2.resize(values, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)).mean(2, np.float32)
+    small = _shrunk(values)
     return Glance(grid, small if values.dtype == np.uint8 or not small.any() else small / small.max() * 255)
 
 
@@ -64,10 +64,15 @@ def _quick_glance(path: Path) -> Glance | None:
             if not usual or GEO_TAGS & set(tags) or grid.width * grid.height > WHOLE_PIXELS:
                 return None
             reduced = image.draft(None, (4 * THUMBNAIL, 4 * THUMBNAIL))
-            small = image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX, reduced[1] if reduced else None)
+            # Unlike a box filter, this one treats an image and its mirror alike where cells cut through pixels.
+            small = image.resize((4 * THUMBNAIL,) * 2, Image.Resampling.HAMMING, reduced[1] if reduced else None)
     except (OSError, SyntaxError, ValueError):
         return None  # the reader says what is wrong
-    return Glance(grid, np.atleast_3d(np.asarray(small)).mean(2, np.float32))
+    return Glance(grid, _shrunk(np.asarray(small)))
+
+
+def _shrunk(values: np.ndarray) -> np.ndarray:
+    return np.atleast_3d(cv2.resize(values, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)).mean(2, np.float32)
 
 
 def stacked(images: Sequence[Path], glances: Mapping[Path, Glance]) -> np.ndarray | None:

@@ -102,8 +102,8 @@ class Pool:
         unit = "spatial blocks" if by_block else "source images"
         if splitting.val_share and not splits["val"]:
             raise OrsiError(
-                f"{samples[0].images[0].parent}: {len(sizes)} {unit} are too few to draw a validation set from; "
-                "add images, or put some in a val folder"
+                f"{samples[0].images[0].parent}: too few {unit} ({len(sizes)}; copies and tiles of one count once) "
+                "to draw a validation set from; add images, or put some in a val folder"
             )
         for split in ("val", "test"):
             if count := sum(other == split for other in chosen.values()):

@@ -13,7 +13,7 @@ from orsikit.listing import name_key
 
 Links = list[tuple[int, int]]
 
-MAX_DIFFERENCE = 4.0  # grey levels, in any cell of two copies' thumbnails
+MAX_DIFFERENCE = 8.0  # grey levels, in any cell of two copies' thumbnails
 MAX_RELATIVE_DIFFERENCE = 0.12  # of their contrast, on average
 NEIGHBOURS = 8
 
