@@ -64,7 +64,8 @@ def measure_scenes(
             )
     small, large = rows
     memory, duration = (large[key] / small[key] for key in ("peak MB", "seconds"))
-    return f"{format_table(rows, digits=1)}\nTen times the area: {memory:.2f} times the memory, {duration:.1f} times the time"
+    growth = f"Ten times the area: {memory:.2f} times the memory, {duration:.1f} times the time"
+    return f"{format_table(rows, digits=1)}\n{growth}"
 
 
 def _predict(arguments: list[object]) -> tuple[float, float, str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import shapely
 from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
@@ -54,6 +55,11 @@ def enclosing(windows: Sequence[Window]) -> Window:
     """The smallest window that holds all of `windows`."""
     left, top = min(window.col_off for window in windows), min(window.row_off for window in windows)
     return around(left, top, max(w.col_off + w.width for w in windows), max(w.row_off + w.height for w in windows))
+
+
+def outline(window: Window) -> shapely.Polygon:
+    """A window as a rectangle in pixel coordinates."""
+    return shapely.box(window.col_off, window.row_off, window.col_off + window.width, window.row_off + window.height)
 
 
 def grown(window: Window, margin: int) -> Window:

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import shapely
 from rasterio import warp
-from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
@@ -18,6 +17,7 @@ from orsikit.errors import OrsiError
 from orsikit.files import atomic
 from orsikit.scene.grid import Grid
 from orsikit.tables import write_csv
+from orsikit.tiling import outline
 
 SUFFIXES = (".gpkg", ".geojson", ".shp", ".csv")
 MAX_FILE_BYTES = 2 << 30
@@ -32,7 +32,7 @@ class Features:
         geometries: An array of Shapely geometries, in pixels.
         columns: An array for each attribute. Text has dtype object or str, also where there are no features.
         repaired: Invalid geometries that reading mended.
-        empty: Features that reading left out for having no geometry.
+        empty: Features that reading left out for having no usable geometry.
         outside: Features that reading left out for lying off the grid.
     """
 
@@ -141,7 +141,13 @@ def _write_with_gdal(path: Path, batches: Iterable[Features], grid: Grid) -> Non
 
 
 def read_vectors(
-    path: Path, grid: Grid, *, crs: str | None = None, encoding: str | None = None, layer: str | None = None
+    path: Path,
+    grid: Grid,
+    *,
+    crs: str | None = None,
+    encoding: str | None = None,
+    layer: str | None = None,
+    attributes: bool = True,
 ) -> Features:
     """The features of a vector file that touch `grid`, as valid geometries in its pixels.
 
@@ -151,10 +157,13 @@ def read_vectors(
         crs: The file's CRS, where it names none or a wrong one.
         encoding: Of a Shapefile's attributes, where it names none, such as GBK.
         layer: Which one, where the file has several.
+        attributes: Whether to read them at all.
     """
-    meta, stored, columns = _read_with_gdal(path, encoding, layer)
+    meta, stored, columns = _read_with_gdal(path, encoding, layer, attributes)
     shapes = shapely.from_wkb(stored, on_invalid="fix")
-    present = ~(shapely.is_missing(shapes) | shapely.is_empty(shapes))
+    points, owners = shapely.get_coordinates(shapes, return_index=True)
+    present = shapely.get_num_coordinates(shapes) > 0
+    present[owners[~np.isfinite(points).all(axis=1)]] = False
     source = _crs_of(path, crs or meta["crs"], shapes[present], grid)
     try:
         kept = np.flatnonzero(present & _near(shapes, source, grid))
@@ -163,12 +172,12 @@ def read_vectors(
             step = grid.to_map(np.array([[0.0, 0.0], [LONGEST_EDGE, 0.0]]), source)
             shapes = shapely.segmentize(shapes, np.linalg.norm(step[1] - step[0]))
         shapes = shapely.transform(shapes, lambda points: grid.to_pixels(points, source))
-    except CPLE_BaseError as error:
-        raise OrsiError(f"{path}: cannot be brought into the image's CRS ({error}); check its CRS") from None
+    except OrsiError as error:
+        raise OrsiError(f"{path}: {error}") from None
     broken = ~shapely.is_valid(shapes)
     shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
     collapsed = shapely.is_empty(shapes)
-    inside = shapely.intersects(shapes, shapely.box(0, 0, grid.width, grid.height))
+    inside = shapely.intersects(shapes, outline(grid.window))
     empty = int(np.count_nonzero(~present) + collapsed.sum())
     return Features(
         shapes[inside],
@@ -179,7 +188,9 @@ def read_vectors(
     )
 
 
-def _read_with_gdal(path: Path, encoding: str | None, layer: str | None) -> tuple[dict, np.ndarray, list[np.ndarray]]:
+def _read_with_gdal(
+    path: Path, encoding: str | None, layer: str | None, attributes: bool
+) -> tuple[dict, np.ndarray, list[np.ndarray]]:
     import pyogrio
 
     if not path.exists():
@@ -193,10 +204,17 @@ def _read_with_gdal(path: Path, encoding: str | None, layer: str | None) -> tupl
         if encoding is None and path.suffix.lower() == ".shp" and not path.with_suffix(".cpg").exists():
             encoding = "UTF-8"  # else Latin-1 is assumed, which garbles Chinese without an error
         meta, _, stored, columns = pyogrio.raw.read(
-            path, layer=layer or layers[0], encoding=encoding, force_2d=True, datetime_as_string=True
+            path,
+            layer=layer or layers[0],
+            encoding=encoding,
+            columns=None if attributes else [],
+            force_2d=True,
+            datetime_as_string=True,
         )
     except (UnicodeError, LookupError):
-        raise OrsiError(f"{path}: its text is not {encoding or 'UTF-8'}; name its encoding, such as GBK") from None
+        raise OrsiError(
+            f"{path}: its text is not {encoding or 'UTF-8'}; name its encoding, as in --encoding GBK"
+        ) from None
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise OrsiError(f"{path}: not a readable vector file ({error}); export it again") from None
     return meta, stored, columns
@@ -221,8 +239,8 @@ def _crs_of(path: Path, named: str | None, shapes: np.ndarray, grid: Grid) -> CR
 
 def _near(shapes: np.ndarray, crs: CRS | None, grid: Grid) -> np.ndarray:
     """Which shapes may touch the grid. The others need no reprojection, and might lie where it fails."""
-    outline = shapely.segmentize(shapely.box(0, 0, grid.width, grid.height), max(grid.shape) / 16)
-    corners = grid.to_map(shapely.get_coordinates(outline), crs)
+    border = shapely.segmentize(outline(grid.window), max(grid.shape) / 16)
+    corners = grid.to_map(shapely.get_coordinates(border), crs)
     margin = np.ptp(corners, axis=0) / 100
     bounds = shapely.bounds(shapes)
     return ((bounds[:, :2] <= corners.max(axis=0) + margin) & (bounds[:, 2:] >= corners.min(axis=0) - margin)).all(1)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
+import shapely
 from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
@@ -17,7 +18,7 @@ from orsikit.predicting.threads import Stopwatch
 from orsikit.runtime import Predictor
 from orsikit.scene import Source
 from orsikit.scene.resample import Masked, read_onto, resize
-from orsikit.tiling import enclosing, grown, shared, snug_spans, within
+from orsikit.tiling import enclosing, grown, outline, shared, snug_spans, within
 
 STEPS = 8  # fixed-point steps to one of a map's 255 levels
 
@@ -49,9 +50,15 @@ class Blender:
         extent = source.extent
         self._across = _weights(extent.col_off, extent.width, tile, overlap)
         self._down = _weights(extent.row_off, extent.height, tile, overlap)
-        needed = grown(source.grid.window, 8)  # resampling to the output grid looks a little further
+
+    def blocks(self) -> list[list[Window]]:
+        """The tiles that the window asked for needs."""
+        needed = grown(self.source.grid.window, 8)  # resampling to the output grid looks a little further
         tiles = [Window(x, y, len(u), len(v)) for y, v in self._down.items() for x, u in self._across.items()]
-        self.blocks = in_blocks([tile for tile in tiles if shared(tile, needed)], BLOCK_PIXELS // len(channels))
+        least = self.predictor.batch * tiles[0].width * tiles[0].height * (not self.fit)  # a GPU wants full batches
+        return in_blocks(
+            [tile for tile in tiles if shared(tile, needed)], max(BLOCK_PIXELS // len(self.channels), least)
+        )
 
     def __call__(self, block: list[Window]) -> Arrays:
         """The block's share of the map, H x W x K, and its mask of valid pixels."""
@@ -85,7 +92,8 @@ class BlendedMap:
 
     def __init__(self, blender: Blender, result: Callable[[int], Arrays]) -> None:
         self._source, self._channels, self._result = blender.source, len(blender.channels), result
-        self._areas = [enclosing(block) for block in blender.blocks]
+        self._areas = [enclosing(block) for block in blender.blocks()]
+        self._tree = shapely.STRtree([outline(area) for area in self._areas])
 
     def read(self, window: Window) -> Masked:
         """Probabilities as uint8 H x W x K, 0 where not valid, and the mask of valid pixels."""
@@ -109,8 +117,8 @@ class BlendedMap:
     def _sum(self, window: Window) -> Masked:
         total = np.full((window.height, window.width, self._channels), STEPS // 2, np.uint16)
         valid = np.zeros(total.shape[:2], bool)
-        for index, area in enumerate(self._areas):
-            if common := shared(area, window):
+        for index in sorted(self._tree.query(outline(window))):
+            if common := shared(area := self._areas[index], window):
                 block = self._result(index)
                 total[within(common, window)] += block["share"][within(common, area)]
                 valid[within(common, window)] |= block["valid"][within(common, area)]

@@ -12,7 +12,7 @@ from orsikit.scene import Grid
 from orsikit.tiling import chunks
 from orsikit.vectors import Features
 
-CHUNK = (4096, 512)  # whole blocks of the GeoTIFF
+CHUNK = (2048, 512)  # whole blocks of the GeoTIFF; taller on a narrow image, so that a photo is one chunk
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class DecidedMap:
 
     def read(self, *, polygons: bool) -> Iterator[Chunk]:
         """The chunks, row by row. A region is known only after its last, so dropping or tracing takes two passes."""
-        finder, windows = RegionFinder(self._grid), chunks(self._grid.window, *CHUNK)
+        grid, (width, height) = self._grid, CHUNK
+        finder, windows = RegionFinder(grid), chunks(grid.window, width, height * max(1, width // grid.width))
         twice = polygons or self._min_area > 0
         for chunk in map(self._cut, windows):
             finder.add(chunk.window, chunk.labels, chunk.levels)

@@ -73,7 +73,7 @@ def predict_map(
         return chunk
 
     blender = Blender(source, predictor, tile, overlap, channels, saliency, job.network)
-    with run_blocks(job, source, blender, blender.blocks) as result:
+    with run_blocks(job, source, blender, blender.blocks()) as result:
         decided = DecidedMap(BlendedMap(blender, result), grid, names, threshold, options.min_area)
         polygons = out is not None and out.suffix.lower() in vectors.SUFFIXES
         chunks = map(noted, decided.read(polygons=polygons))

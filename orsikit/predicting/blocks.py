@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 Arrays = dict[str, np.ndarray]
 Block = TypeVar("Block")
 
-BLOCK_PIXELS = 1 << 21
+BLOCK_PIXELS = 1 << 20
 THREADS = 2  # one block is read while the other is in the network
 
 

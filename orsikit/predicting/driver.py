@@ -103,7 +103,9 @@ def _predict_many(
     if journal:
         journal.start()
     with closing(_outcomes(work, waiting, predictor.batch + 1, run.scheduler)) as outcomes:  # type: ignore[type-var]
-        for job, outcome in zip(tqdm(waiting, unit="scene", delay=2, leave=False), outcomes, strict=True):
+        for job, outcome in zip(
+            tqdm(waiting, unit="scene", delay=2, mininterval=1, leave=False), outcomes, strict=True
+        ):
             if isinstance(outcome, str):
                 failures.append(outcome)
                 continue

@@ -13,6 +13,7 @@ class Output:
         preview: Also draw the result over the imagery, into this PNG or JPEG (into this folder for several inputs).
         zones: Polygons of districts or parcels, to sum up the result for each. The table goes beside the result.
         zone_name: The attribute that names a zone (default: 'name', else the first that holds text).
+        encoding: Of the zones' attributes, for a Shapefile that names none, such as GBK.
         resume: Continue the run that was stopped on its way to the same --out.
         overwrite: Replace earlier results.
     """
@@ -21,5 +22,6 @@ class Output:
     preview: Path | str | None = None
     zones: Path | str | None = None
     zone_name: str | None = None
+    encoding: str | None = None
     resume: bool = False
     overwrite: bool = False

@@ -23,7 +23,7 @@ class Tally:
     def __init__(self, job: Job, source: Source, classes: Sequence[str]) -> None:
         self._job, self._source, self._classes = job, source, list(classes)
         grid, output = source.output_grid, job.output
-        self._zones = Zones(Path(output.zones), grid, output.zone_name) if output.zones else None
+        self._zones = Zones(Path(output.zones), grid, output.zone_name, output.encoding) if output.zones else None
         places = 1 + len(self._zones.names if self._zones else ())  # the scene, then the zones
         self._counts = np.zeros((places, len(classes)), int)
         self._areas = np.zeros((places, len(classes)))

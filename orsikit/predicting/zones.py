@@ -11,7 +11,7 @@ from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
 from orsikit.scene import Grid
-from orsikit.tiling import around, shared, within
+from orsikit.tiling import around, outline, shared, within
 from orsikit.vectors import read_vectors
 
 
@@ -24,8 +24,8 @@ class Zones:
         notes: What was repaired or left out.
     """
 
-    def __init__(self, path: Path, grid: Grid, attribute: str | None) -> None:
-        features = read_vectors(path, grid).require_polygons(path)
+    def __init__(self, path: Path, grid: Grid, attribute: str | None, encoding: str | None) -> None:
+        features = read_vectors(path, grid, encoding=encoding).require_polygons(path)
         if not len(features):
             raise OrsiError(f"{path}: no zone lies on the imagery; check the file's place and CRS")
         columns = features.columns
@@ -36,11 +36,11 @@ class Zones:
         values = columns[attribute].tolist() if attribute else range(1, len(features) + 1)
         self.names = ["" if value is None else str(value) for value in values]
         self._shapes, self._tree = features.geometries, shapely.STRtree(features.geometries)
-        off = shapely.difference(self._shapes, shapely.box(0, 0, grid.width, grid.height))
+        off = shapely.difference(self._shapes, outline(grid.window))
         self.beyond = grid.sizes(shapely.area(off), shapely.get_coordinates(shapely.centroid(self._shapes))).tolist()
         counts = {
             "lie off the imagery": features.outside,
-            "are empty": features.empty,
+            "have no usable geometry": features.empty,
             "were repaired": features.repaired,
         }
         self.notes = [f"{count:,} of the zones {state}" for state, count in counts.items() if count]
@@ -52,8 +52,7 @@ class Zones:
 
     def masks(self, window: Window) -> Iterator[tuple[int, tuple[slice, slice], np.ndarray]]:
         """For each zone in `window`: its index, the part of the window around it, and its mask there."""
-        (top, bottom), (left, right) = window.toranges()
-        for zone in self._tree.query(shapely.box(left, top, right, bottom)):
+        for zone in self._tree.query(outline(window)):
             if part := shared(around(*self._shapes[zone].bounds), window):
                 place = Affine.translation(part.col_off, part.row_off)
                 mask = rasterize([self._shapes[zone]], (part.height, part.width), transform=place, dtype=np.uint8)

@@ -12,7 +12,7 @@ from orsikit.tiling import grown, shared
 
 SURVEY_SIDE = 2048  # the collar's outline is found on at most this many pixels a side
 MIN_CONTACT = 1 / 8  # of the shorter side: a shadow touches the image's edge along less
-MIN_PICTURE = 0.2  # of a plain image in one piece: less is objects on a black ground
+MIN_PICTURE = 128**2  # pixels in one piece, or a fifth of a small image: less is objects on a black ground
 FAINT, DARK = 12, 32  # of 255: JPEG's ringing beside black stays mostly below the one, nearly all below the other
 FRINGE = 16  # pixels that the ringing reaches: one JPEG block
 BLEND = 2  # pixels beyond it, where black and picture are mixed
@@ -71,7 +71,7 @@ def find_collar(storage: Storage, bands: Sequence[int]) -> Collar | None:
         part = labels == label
         if not plain or contact[label] >= min(black.shape) or _is_cut_off(part):  # in a photo, else a shadow
             outline |= part & black
-    if not outline.any() or (plain and _largest_piece(~outline) < MIN_PICTURE * outline.size):
+    if not outline.any() or _largest_piece(~outline) < min(MIN_PICTURE / step**2, outline.size / 5):
         return None
     beside, beyond = _levels_near(storage, bands, outline, step)
     if eight_bit and beyond.size and np.median(beyond) <= FAINT:
@@ -97,8 +97,11 @@ def _levels_near(
 
 def _is_cut_off(part: np.ndarray) -> bool:
     """Whether straight lines part it from the picture, as with a turned scene's wedges or a mosaic's missing corner."""
-    rest = cv2.convexHull(cv2.findNonZero((~part).view(np.uint8)))
-    outside = cv2.fillConvexPoly(part.astype(np.uint8), rest, 0)
+    rest = cv2.morphologyEx((~part).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))  # less JPEG's specks
+    if not rest.any():
+        return False
+    hull = cv2.convexHull(np.concatenate(cv2.findContours(rest, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]))
+    outside = cv2.fillConvexPoly(part.astype(np.uint8), hull, 0)
     corner = part[[0, 0, -1, -1], [0, -1, 0, -1]].any()
     width, height = cv2.boundingRect(part.view(np.uint8))[2:]
     return bool(outside.sum() >= 0.7 * part.sum() or (corner and part.sum() >= 0.95 * width * height))

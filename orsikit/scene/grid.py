@@ -7,8 +7,11 @@ import numpy as np
 import shapely
 from affine import Affine
 from rasterio import warp
+from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 from rasterio.windows import Window
+
+from orsikit.errors import OrsiError
 
 WGS84_RADIUS, WGS84_ECCENTRICITY_SQUARED = 6378137.0, 6.69437999014e-3
 TRUE_TO_SCALE = 0.003  # a projection this close to the ground (UTM, national grids) is taken at its word
@@ -124,4 +127,8 @@ class Grid:
 def _reproject(points: np.ndarray, source: CRS | None, target: CRS | None) -> np.ndarray:
     if source is None or target is None or source == target or not len(points):
         return points
-    return np.column_stack(warp.transform(source, target, *points.T))
+    try:
+        return np.column_stack(warp.transform(source, target, *points.T))
+    except CPLE_BaseError as error:
+        near = f"({points[0, 0]:.7g}, {points[0, 1]:.7g})"
+        raise OrsiError(f"coordinates near {near} cannot be reprojected ({error}); check the files' CRS") from None

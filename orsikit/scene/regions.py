@@ -1,5 +1,6 @@
 """Places that a user names beside the imagery: clouds to leave out, and the area of interest."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from orsikit.errors import OrsiError
 from orsikit.scene.grid import Grid
 from orsikit.scene.resample import Masked, read_onto
 from orsikit.scene.storage import open_storage
+
+log = logging.getLogger(__name__)
 
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".kml", ".gml", ".fgb", ".zip")
 
@@ -75,4 +78,7 @@ def read_polygons(path: Path, image: Grid) -> Polygons:
     """The polygons of a vector file that touch `image`."""
     from orsikit.vectors import read_vectors
 
-    return Polygons(read_vectors(path, image).require_polygons(path).geometries, image)
+    features = read_vectors(path, image, attributes=False).require_polygons(path)
+    if features.empty:
+        log.warning("%s: %d features have no usable geometry and are left out", path, features.empty)
+    return Polygons(features.geometries, image)

@@ -64,11 +64,14 @@ def aligned(source: Grid, target: Grid) -> Window | None:
 
 
 def fill_gaps(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """H x W x C `values` with the observed ones continued smoothly into the gaps, so that a network sees no edge."""
+    """uint8 or float32 H x W x C `values`, continued smoothly into the gaps so that a network sees no edge."""
     if valid.all() or not valid.any():
         return values
-    known = np.where(valid[..., None], values, 0).astype(np.float32)
-    return _cast(_spread(known, valid.astype(np.float32)[..., None]), values.dtype)
+    height, width = valid.shape
+    half = (width + 1) // 2, (height + 1) // 2
+    weighted = resize(np.multiply(values, valid[..., None], dtype=np.float32), *half)
+    smooth = _cast(_spread(weighted, resize(valid.astype(np.float32)[..., None], *half)), values.dtype)
+    return np.where(valid[..., None], values, resize(smooth, width, height))
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -78,7 +78,12 @@ def open_storage(source: Path | str | np.ndarray) -> Storage:
         with path.open("rb") as file:
             head = file.read(25)
         png = head.startswith(b"\x89PNG") and head[24:] != b"\x10"  # Pillow drops the low byte of 16-bit colour
-        if (png or head.startswith(b"\xff\xd8")) and not _has_sidecar(path):
+        if png or head.startswith(b"\xff\xd8"):
+            if _has_sidecar(path):  # which may hold no more than the statistics that QGIS leaves
+                dataset = _Dataset(path)
+                if dataset.grid.georeferenced or dataset.nodata is not None:
+                    return dataset
+                dataset.close()
             return _Photo(path, png)
     return _Dataset(path)
 

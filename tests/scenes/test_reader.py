@@ -185,7 +185,10 @@ def test_exif_rotation_is_applied(tmp_path, picture):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(picture).save(tmp_path / "turned.jpg", exif=exif)
-    same(tmp_path / "turned.jpg", np.rot90(np.asarray(Image.open(tmp_path / "turned.jpg")), -1))
+    upright = np.rot90(np.asarray(Image.open(tmp_path / "turned.jpg")), -1)
+    same(tmp_path / "turned.jpg", upright)
+    (tmp_path / "turned.jpg.aux.xml").write_text("<PAMDataset/>", encoding="utf-8")  # as QGIS leaves it
+    same(tmp_path / "turned.jpg", upright)
 
 
 @pytest.mark.parametrize("placed", [False, True])
