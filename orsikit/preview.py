@@ -34,7 +34,9 @@ def backdrops(source: Source, dates: int = 1, grid: Grid | None = None) -> list[
     """An RGB picture of each date on `grid` (default: `preview_grid`), grey where nothing was observed."""
     pixels, valid = source.read_on(grid or preview_grid(source))
     pictures = [date[..., [0, 1, 2] if date.shape[2] >= 3 else [0, 0, 0]] for date in np.split(pixels, dates, axis=2)]
-    return [np.ascontiguousarray(np.where(valid[..., None], picture, np.uint8(NODATA))) for picture in pictures]
+    return [
+        np.ascontiguousarray(np.where(valid[..., None], picture, np.array(NODATA, np.uint8))) for picture in pictures
+    ]
 
 
 def write_preview(path: Path, pictures: Sequence[np.ndarray], caption: str, legend: Mapping[str, Colour]) -> None:

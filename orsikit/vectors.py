@@ -168,14 +168,14 @@ def read_vectors(
     try:
         kept = np.flatnonzero(present & _near(shapes, source, grid))
         shapes = shapes[kept]
+        broken = _repair(shapes)  # first, as segmentize would drop half of a bow tie
         if source != grid.crs:
             step = grid.to_map(np.array([[0.0, 0.0], [LONGEST_EDGE, 0.0]]), source)
             shapes = shapely.segmentize(shapes, np.linalg.norm(step[1] - step[0]))
         shapes = shapely.transform(shapes, lambda points: grid.to_pixels(points, source))
     except OrsiError as error:
         raise OrsiError(f"{path}: {error}") from None
-    broken = ~shapely.is_valid(shapes)
-    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    _repair(shapes)  # what rounding broke
     collapsed = shapely.is_empty(shapes)
     inside = shapely.intersects(shapes, outline(grid.window))
     empty = int(np.count_nonzero(~present) + collapsed.sum())
@@ -186,6 +186,13 @@ def read_vectors(
         empty=empty,
         outside=len(present) - empty - int(inside.sum()),
     )
+
+
+def _repair(shapes: np.ndarray) -> np.ndarray:
+    """Make the shapes valid in place, and say which were not."""
+    broken = ~shapely.is_valid(shapes)
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    return broken
 
 
 def _read_with_gdal(

@@ -56,13 +56,13 @@ def find_collar(storage: Storage, bands: Sequence[int]) -> Collar | None:
     height, width = storage.grid.shape
     sides = [Window(0, 0, width, 1), Window(0, height - 1, width, 1)]
     sides += [Window(0, 0, 1, height), Window(width - 1, 0, 1, height)]
-    edges = [_level(storage.read(bands, side)).ravel() == 0 for side in sides]
-    if sum(map(np.count_nonzero, edges)) < MIN_CONTACT * min(width, height):
-        return None
     step = -(-max(width, height) // SURVEY_SIDE)
+    edges = [_level(storage.read(bands, side, step)).ravel() == 0 for side in sides]
+    if step * sum(map(np.count_nonzero, edges)) < MIN_CONTACT * min(width, height):
+        return None
     eight_bit, level = storage.dtype == np.uint8, _level(storage.read(bands, storage.grid.window, step))
     for line, edge in zip(_rim(level), edges, strict=True):  # a collar may be thinner than the step
-        line[edge[np.arange(len(line)) * len(edge) // len(line)]] = 0
+        line[edge] = 0
     black = level == 0
     labels = cv2.connectedComponents((level <= FAINT * eight_bit).view(np.uint8), connectivity=4)[1]
     contact = np.bincount(np.concatenate(_rim(labels * black)))

@@ -126,7 +126,7 @@ class _Array(Storage):
         if count > 16 >= height:
             raise OrsiError(f"an array of {values.shape} seems to have bands first; pass np.moveaxis(array, 0, -1)")
         self._values = np.ma.getdata(values)
-        self._mask = ~np.ma.getmaskarray(values).all(axis=2) if np.ma.is_masked(values) else None
+        self._mask: Any = ~np.ma.getmaskarray(values).all(axis=2) if np.ma.is_masked(values) else None
         self.grid, self.dtype = Grid(width, height), values.dtype
         coloured = count == 3 or (count == 4 and values.dtype == np.uint8)
         self.colours = RGBA[:count] if coloured else ("undefined",) * count
@@ -197,7 +197,7 @@ class _Dataset(Storage):
         self._dataset: Any = None
         self._whole: _Array | None = None
         with self._access("not an image that GDAL can open"):
-            dataset = self._dataset
+            dataset: Any = self._dataset
         try:
             self._check()
         except OrsiError:

@@ -104,11 +104,15 @@ def test_csv_keeps_text_as_text(tmp_path):
     assert shapely.from_wkt(first["wkt"]).area == 200
 
 
-def test_reading_repairs_and_counts(tmp_path):
+@pytest.mark.parametrize("name", ["a.gpkg", "a.geojson"])
+def test_reading_repairs_and_counts(tmp_path, name):
     bow_tie = shapely.Polygon([(0, 0), (10, 10), (10, 0), (0, 10)])
-    write_vectors(tmp_path / "a.gpkg", Features(np.array([None, bow_tie, shapely.box(900, 0, 910, 10)])), UTM)
-    found = read_vectors(tmp_path / "a.gpkg", UTM)
-    assert (len(found), found.repaired, found.empty, found.outside, found.geometries[0].area) == (1, 1, 1, 1, 50)
+    write_vectors(
+        tmp_path / name, Features(np.array([shapely.box(5, 5, 5, 5), bow_tie, shapely.box(900, 0, 910, 10)])), UTM
+    )
+    found = read_vectors(tmp_path / name, UTM)
+    assert (len(found), found.repaired, found.empty, found.outside) == (1, 1, 1, 1)
+    assert found.geometries[0].area == pytest.approx(50)
 
 
 def test_a_missing_crs_and_encoding_are_asked_for(tmp_path):
