@@ -22,7 +22,7 @@ def open_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
     try:
         with quiet():
             network, checkpoint = load_checkpoint(path)
-    except (TypeError, ImportError) as error:  # how Ultralytics refuses a damaged or foreign file
+    except (TypeError, ImportError, OSError) as error:  # what a damaged or foreign file gives
         cause = str(error.__cause__ or error).partition("\n")[0]
         raise OrsiError(f"{path} is damaged, or not from `yolo train` ({cause}); give a checkpoint that is") from None
     if network.task not in ("detect", "obb") or not hasattr(network.model[-1], "one2many"):
