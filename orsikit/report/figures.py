@@ -27,7 +27,7 @@ CHINESE_FONTS = (
 
 @dataclass(frozen=True)
 class Panel:
-    """One plot of curves that lie within 0..1 on both axes, each an (x, y) by its name."""
+    """One plot of curves, each an (x, y) by its name. An axis runs from 0 to 1, or further where they do."""
 
     x_label: str
     y_label: str
@@ -50,17 +50,20 @@ def drawing(path: Path, width: int, height: int) -> Iterator[Figure]:
 
 
 def write_curves(path: Path, panels: Sequence[Panel]) -> None:
-    """Draw panels side by side, with the first one's names as the legend. A curve of one point is a dot."""
-    names = [shorten(name, 40) for name in panels[0].curves]
+    """Draw panels side by side, with a legend where all show the same names. A curve of one point is a dot."""
+    alike = all(list(panel.curves) == list(panels[0].curves) for panel in panels)
+    names = [shorten(name, 40) for name in panels[0].curves] if alike else []
     with drawing(path, 480 * len(panels) + 60 + 9 * max(map(len, names), default=0), 460) as figure:
         figure.set_layout_engine("constrained")
         for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
             for index, (x, y) in enumerate(panel.curves.values()):
                 (line,) = axes.plot(x, y, linestyle=("-", "--", ":")[index // 10 % 3], clip_on=False)
                 line.set_marker("o" if len(line.get_path()) == 1 else "")
-            axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=(0, 1), ylim=(0, 1))
+            right, top = (max(1, end) for end in (axes.dataLim.x1, axes.dataLim.y1))
+            axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=(0, right), ylim=(0, top))
             axes.grid(alpha=0.3)
-        figure.legend(figure.axes[0].lines, names, loc="outside right upper", frameon=False)
+        if names:
+            figure.legend(figure.axes[0].lines, names, loc="outside right upper", frameon=False)
 
 
 def shorten(name: str, length: int) -> str:

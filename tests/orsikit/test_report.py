@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from matplotlib.font_manager import fontManager
+from PIL import Image
 
-from orsikit.report.figures import CHINESE_FONTS
+from orsikit.report.figures import CHINESE_FONTS, Panel, write_curves
 from orsikit.report.pictures import ERRORS, error_colours, write_grid
 
 
@@ -17,3 +18,9 @@ def test_chinese_names_are_drawn_as_themselves(tmp_path):
     for name in ("农田", "道路"):  # without a font both would be the same two boxes
         write_grid(tmp_path / f"{name}.png", ["truth"], [(name, [np.zeros((4, 4), bool)])])
     assert (tmp_path / "农田.png").read_bytes() != (tmp_path / "道路.png").read_bytes()
+
+
+def test_curves_beyond_one_stay_in_the_picture(tmp_path):
+    write_curves(tmp_path / "c.png", [Panel("Epoch", "Loss", {"loss": ([2, 40], [5, 3])}), Panel("x", "y", {})])
+    line = (np.asarray(Image.open(tmp_path / "c.png").convert("RGB")) == (31, 119, 180)).all(2)
+    assert np.ptp(np.flatnonzero(line.any(0))) > 350
