@@ -42,7 +42,7 @@ def heatmap(
     from orsikit.scene import open_scene
     from orsikit.scene.resample import fill_gaps
 
-    out, files = Path(out), [find_weights(name) for name in weights or [None]]
+    out, files = Path(out), [find_weights(name) for name in weights] or [find_weights(None)]
     if out.suffix.lower() not in (".png", ".jpg", ".pdf"):
         raise OrsiError(f"{out}: a heat map is a picture; end --out with .png, .jpg or .pdf")
     guard_output(out, inputs=[Path(image), *files], overwrite=overwrite)

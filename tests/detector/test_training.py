@@ -166,7 +166,13 @@ def test_the_lite_recipe_trains_oriented_boxes(tiny, brief, tmp_path):
     file = tmp_path / "oriented.yaml"
     file.write_text(f"base: {tiny}\nrows: {{11: [[10, 4, 9], 1, OBB, [nc, 1]]}}", encoding="utf-8")
     model = YOLO(file)
-    model.train(cfg="esf-mnet-lite.yaml", **brief | {"epochs": 2, "batch": 32}, close_mosaic=1, save_dir=str(tmp_path))
+    model.train(
+        cfg="esf-mnet-lite.yaml",
+        **brief | {"epochs": 2, "batch": 32, "imgsz": 96},
+        close_mosaic=1,
+        save_dir=str(tmp_path),
+    )
     assert isinstance(model.trainer.train_loader.dataset, AerialDataset)
+    assert (model.trainer.test_loader.dataset.imgsz, model.trainer.args.imgsz) == (64, 96)  # never enlarged
     network, _ = load_network(tmp_path / "weights" / "best.pt")
     assert network(torch.zeros(1, 3, 32, 64)).shape == (1, 4 + 2 + 1, 8 * 16 + 4 * 8 + 2 * 4)

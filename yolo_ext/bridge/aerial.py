@@ -15,6 +15,8 @@ from ultralytics.data.dataset import YOLODataset
 from ultralytics.utils.instance import Instances
 from ultralytics.utils.patches import imread
 
+from orsikit.errors import OrsiError
+
 CROPS_PER_IMAGE = 8
 AROUND_OBJECT = 0.7  # share of the crops; the others lie anywhere
 LEAST_VISIBLE = 0.25  # share of a box that must lie in the crop for it to keep its label
@@ -27,6 +29,8 @@ _CIRCLE = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1).astype(np.float32)
 class AerialDataset(YOLODataset):
     """A training set whose epoch holds `CROPS_PER_IMAGE` crops of each image."""
 
+    imgsz: int
+
     def __len__(self) -> int:
         return CROPS_PER_IMAGE * len(self.labels)
 
@@ -34,9 +38,10 @@ class AerialDataset(YOLODataset):
         return super().get_image_and_label(index % len(self.labels))
 
     def load_image(self, i: int, *_: Any, **__: Any) -> tuple[np.ndarray, Any, Any]:
-        pixels = self.ims[i]
+        pixels = self.ims[i] if self.ims[i] is not None else imread(self.im_files[i], flags=self.cv2_flag)
         if pixels is None:
-            pixels = np.atleast_3d(imread(self.im_files[i], flags=self.cv2_flag))
+            raise OrsiError(f"{self.im_files[i]} is not a readable image; replace or remove it")
+        pixels = np.atleast_3d(pixels)
         return pixels, pixels.shape[:2], pixels.shape[:2]
 
     def build_transforms(self, hyp: Any) -> Compose:

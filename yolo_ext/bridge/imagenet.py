@@ -1,5 +1,7 @@
 """Fill a backbone with ImageNet weights from timm."""
 
+from typing import Any
+
 import timm
 import torch
 from safetensors.torch import load_file
@@ -15,7 +17,7 @@ def load_imagenet(backbone: nn.Module, name: str) -> None:
     Ultralytics feeds pixels in 0..1, so ImageNet's normalisation is folded into the first convolution and its norm.
     """
     file = pretrained_file(f"timm/{name}")
-    donor = timm.create_model(name)
+    donor: Any = timm.create_model(name)
     donor.load_state_dict(load_file(file))
     own = backbone.state_dict()
     tensors = dict(zip(own, donor.state_dict().values(), strict=False))

@@ -95,7 +95,7 @@ def _parse(
         for index, (_, _, name, arguments) in enumerate(rows):
             if _is_block(name):
                 stand_in = layers[index]
-                convs = list(stand_in) if isinstance(stand_in, nn.Sequential) else [stand_in]
+                convs: list[Any] = list(stand_in) if isinstance(stand_in, nn.Sequential) else [stand_in]
                 tasks.Conv.default_act = convs[0].act
                 block: Any = _build(_block_class(name, tasks), convs[0].conv, len(convs), arguments[1:])
                 block.i, block.f, block.type = stand_in.i, stand_in.f, name.rpartition(":")[2]

@@ -43,7 +43,7 @@ def store_info(network: Any, size: int, data: dict[str, Any], boxes: Any) -> Non
     if len(boxes.ap) and boxes.f1_curve.any():
         peak = boxes.px[smooth(boxes.f1_curve.mean(0), 0.1).argmax()]
         info = dataclasses.replace(info, threshold=max(round(float(peak), 3), 0.01))
-    ends = gsd if isinstance(gsd, list) else [gsd]
+    ends: list[Any] = gsd if isinstance(gsd, list) else [gsd]
     info = dataclasses.replace(
         info,
         gsd=(min(ends), max(ends)) if gsd else None,

@@ -24,9 +24,11 @@ from orsikit.files import fingerprint
 from orsikit.nn.size import measure
 from orsikit.training import Budget
 from yolo_ext.bridge.quiet import quiet
+from yolo_ext.bridge.settings import open_checkpoint
 from yolo_ext.bridge.trainer import BoxTrainer
 from yolo_ext.prepare import prepare
 from yolo_ext.published import BY_CLASS, SMALL
+from yolo_ext.weights import find_weights
 
 TOTALS = ("P", "R", "mAP50", "mAP50-95")
 PAPER_RECIPE = "esf-mnet.yaml"
@@ -88,6 +90,7 @@ class Study:
 
     def _train(self, model: str, seed: int, folder: Path) -> None:
         last, epochs = folder / "weights" / "last.pt", self.recipe["epochs"]
+        arguments: dict[str, Any]
         if last.is_file():
             yolo, arguments = YOLO(last), {"resume": True}
             if not 0 < yolo.ckpt["epoch"] + 1 < math.ceil(epochs):  # -1 once finished
@@ -128,7 +131,7 @@ def measure_model(model: str, classes: int) -> dict[str, float]:
     """Millions of parameters and GFLOPs at 640 px of a model YAML or checkpoint with that many classes."""
     with quiet(), _logs_to_stderr():
         try:
-            description = model if model.endswith(".yaml") else YOLO(model).model.yaml
+            description = model if model.endswith(".yaml") else open_checkpoint(find_weights(model))[0].yaml
             return measure(_Undecoded(DetectionModel(description, nc=classes, verbose=False)), 3, 640)
         except FileNotFoundError:
             raise OrsiError(f"{model}: no such model; give a model's YAML file, or a checkpoint") from None

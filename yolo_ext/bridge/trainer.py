@@ -1,6 +1,8 @@
 """Ultralytics' trainers with what our models need: ImageNet weights, aerial crops, safe saving and stored settings."""
 
+import math
 import shutil
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ from ultralytics.data.utils import get_split_fraction
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.models.yolo.obb import OBBTrainer
 from ultralytics.utils import LOGGER, RANK
+from ultralytics.utils.patches import override_configs
 
 from orsikit.errors import OrsiError
 from orsikit.files import atomic
@@ -16,12 +19,17 @@ from yolo_ext.bridge.aerial import AerialDataset
 from yolo_ext.bridge.quiet import quiet
 from yolo_ext.bridge.settings import store_info
 
+LARGEST_VALIDATION = 1024  # px, unless imgsz is larger
+
 
 class BoxTrainer(DetectionTrainer):
     """Trains horizontal boxes. Each process of a multi-GPU run makes its own, so it turns `quiet` on by itself."""
 
     last: Path
     best: Path
+    ema: Any
+    tloss: Any
+    validator: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         with quiet():
@@ -42,8 +50,12 @@ class BoxTrainer(DetectionTrainer):
 
     def build_dataset(self, img_path: str, mode: str = "train", batch: Any = None) -> Any:
         args = self.args
-        if mode != "train" or args.auto_augment != "aerial":
+        if args.auto_augment != "aerial":
             return super().build_dataset(img_path, mode, batch)
+        if mode != "train":  # near the images' own resolution too, however small the crops are
+            side = statistics.median_low(max(label["shape"]) for label in self.train_loader.dataset.labels)
+            with override_configs(args, {"imgsz": min(math.ceil(side / 32) * 32, max(args.imgsz, LARGEST_VALIDATION))}):
+                return super().build_dataset(img_path, mode, batch)
         return AerialDataset(
             img_path=img_path,
             imgsz=args.imgsz,
