@@ -56,6 +56,7 @@ def read_yaml(path: Path, kind: type[T]) -> T:
     except ValidationError as error:
         for entry in error.errors():
             key = entry["loc"][0] if entry["loc"] else ""
-            problems.append(f"{path}:{lines.get(key, 1)}: {'.'.join(map(str, entry['loc']))}: {entry['msg']}")
+            hint = f"write it as a list, as in [{entry['input']}]" if entry["type"] == "tuple_type" else entry["msg"]
+            problems.append(f"{path}:{lines.get(key, 1)}: {'.'.join(map(str, entry['loc']))}: {hint}")
     raise_all(problems)
     return result

@@ -1,9 +1,12 @@
+import logging
 import os
 import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from orsikit.cli import PACKAGES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -16,6 +19,14 @@ def private_cache(tmp_path_factory):
         patch.setenv("ORSIKIT_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("YOLO_CONFIG_DIR", str(tmp_path_factory.mktemp("ultralytics")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def plain_loggers():
+    """Undo what a command run inside a test does to the loggers."""
+    yield
+    for name in PACKAGES:
+        logging.getLogger(name).handlers, logging.getLogger(name).propagate = [], True
 
 
 @pytest.fixture(scope="session")

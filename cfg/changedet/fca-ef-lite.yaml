@@ -2,7 +2,7 @@
 model: fca-ef-lite
 size: 256
 batch: 32
-epochs: 200
+epochs: 150
 lr: 2.0e-3
 backbone_lr: 0.5
 weight_decay: 0.05

@@ -1,6 +1,6 @@
 # The recipe of the bundled saliency model.
 model: eglanet-lite
-size: 384
+size: 448
 batch: 32
 epochs: 200
 lr: 2.0e-3

@@ -17,6 +17,7 @@ from orsikit.checkpoint import write_checkpoint
 from orsikit.errors import OrsiError
 from orsikit.model_info import ModelInfo
 from orsikit.nn.inference import Inference
+from orsikit.tables import write_csv
 from orsikit.training.batches import Batches, jitter_colours
 from orsikit.training.job import Job
 from orsikit.training.run_folder import RunFolder
@@ -28,6 +29,7 @@ from orsikit.training.world import World
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 60
+DRAW_SECONDS = 30  # pictures cost about a second, which a run of quick epochs would notice
 CHECK_STEPS = 10  # reading the loss makes a GPU wait, so it is read this seldom, and before every save
 GRADIENT_NORM = 5.0
 VALIDATION_SHARE = 0.1  # of a run with a time limit, at most
@@ -54,7 +56,7 @@ class Trainer:
         self.half = torch.float16 if self.mixed and not torch.cuda.is_bf16_supported(False) else torch.bfloat16
         self.scaler = torch.GradScaler(device.type, enabled=self.half == torch.float16)
         self.losses: list[Tensor] = []
-        self.validation_seconds = self.validated_at = 0.0
+        self.validation_seconds = self.validated_at = self.drawn_at = 0.0
 
     def run(self) -> None:
         """Train until the schedule ends. Ctrl-C saves, then raises KeyboardInterrupt."""
@@ -151,7 +153,10 @@ class Trainer:
         def write() -> None:
             if best:
                 write_checkpoint(self.folder.best, self.state.average.state_dict(), self.info)
-            self.folder.write_progress(progress.history, headline, result.examples)
+            write_csv(self.folder.metrics, progress.history, list(row))
+            if share == 1 or progress.seconds - self.drawn_at > DRAW_SECONDS:
+                self.folder.draw(progress.history, headline, result.examples)
+                self.drawn_at = progress.seconds
             log.info("epoch %.1f: loss %.4f, validation %s %.4f", row["epoch"], row["loss"], headline, row[headline])
 
         self.world.once(write)

@@ -11,7 +11,6 @@ import yaml
 from orsikit.files import atomic
 from orsikit.report.figures import Panel, write_curves
 from orsikit.report.pictures import write_grid
-from orsikit.tables import write_csv
 from orsikit.training.recipe import Recipe
 from orsikit.zoo import BEST
 
@@ -41,11 +40,10 @@ class RunFolder:
         with atomic(self.config) as scratch:
             scratch.write_text(yaml.safe_dump(plain, sort_keys=False, allow_unicode=True), encoding="utf-8")
 
-    def write_progress(
+    def draw(
         self, history: list[dict[str, float]], headline: str, examples: list[tuple[str, list[np.ndarray]]]
     ) -> None:
-        """Write the metrics so far, their curves, and the latest predictions."""
-        write_csv(self.metrics, history, list(history[0]))
+        """Draw the curves so far and the latest predictions."""
         epochs = [row["epoch"] for row in history]
         panels = [
             Panel("Epoch", title, {key: (np.array(epochs), np.array([row[key] for row in history]))})

@@ -77,6 +77,10 @@ class Study:
         return run_experiment(self.out, title, [*rows, *further], self.budget.seeds, [*self.protocol, *notes])
 
     def _run(self, recipe: Recipe, path: Path) -> dict[str, float]:
+        if recipe.data != self.recipe.data:
+            trained_on = {sample.name for sample in session.open_data(self.job, recipe).train}
+            if trained_on != {sample.name for sample in self.dataset.train}:
+                raise OrsiError(f"{recipe.data} splits otherwise than {self.recipe.data}; give data with split folders")
         folder = RunFolder(path)
         folder.write_recipe(recipe)
         session.train(self.job, None, path, Training(device=self.budget.device, resume=True), MaskOptions())

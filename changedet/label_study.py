@@ -1,0 +1,85 @@
+"""Does filling help a model? One recipe on damaged, filled and complete training labels, tested on complete ones."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from changedet.fill_labels import fill_labels
+from changedet.filling.labels import grid_of, read_label, stored_values, write_label
+from changedet.filling.options import Filling
+from orsikit.dataset import Dataset, descriptions
+from orsikit.dataset.layout import ORIGINAL_SUFFIX, read_layout
+from orsikit.errors import OrsiError, raise_all
+from orsikit.experiments import Table
+from orsikit.listing import list_images, name_key
+from orsikit.masks import IGNORE, MaskOptions, decide_encoding, read_mask
+from orsikit.training.study import Study
+
+LOST_SHARE = (0.3, 0.6)
+
+
+def label_study(study: Study, damaged: Path | None, note: str) -> Table:
+    """`damaged` holds incomplete forms of the training labels, under their names; without it they are made here."""
+    folders = {name: (study.out / f"{name}-labels").resolve() for name in ("damaged", "filled")}
+    if not (folders["damaged"] / descriptions.FILE_NAME).exists():
+        _write_damaged(study.dataset, damaged, folders["damaged"])
+    if not (folders["filled"] / descriptions.FILE_NAME).exists():
+        options = Filling(propose=False, device=study.budget.device)
+        fill_labels(data=folders["damaged"], out=folders["filled"], options=options)
+    rows = [study.row(f"{name} labels", data=str(folder), masks=MaskOptions()) for name, folder in folders.items()]
+    notes = (
+        note,
+        "All rows are validated and tested on complete labels. The paper's gains from filling (OA 0.0074, IoU 0.0455, "
+        "F1 0.0241) may be scored on filled labels, so they are not comparable.",
+    )
+    rows.append(study.row("complete labels"))
+    broken, filled, complete = (float(str(row["f1"])) for row in study.run("Label filling", rows, *notes).rows[:3])
+    outcome = (
+        f"Filling wins back {(filled - broken) / (complete - broken):.0%} of the F1 that the damage cost."
+        if complete > broken
+        else "The damage cost no F1 at this budget."
+    )
+    return study.run("Label filling", rows, *notes, outcome)
+
+
+def cut_regions(ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Class ids with the part of each changed region that lies beyond a random line made unchanged."""
+    regions, _ = ndimage.label((ids != 0) & (ids != IGNORE), np.ones((3, 3)))
+    kept = ids.copy()
+    for rows, columns in ndimage.value_indices(regions, ignore_value=0).values():
+        order = np.argsort(np.column_stack([rows, columns]) @ rng.normal(size=2))
+        lost = order[: int(len(order) * rng.uniform(*LOST_SHARE))]
+        kept[rows[lost], columns[lost]] = 0
+    return kept
+
+
+def _write_damaged(dataset: Dataset, source: Path | None, out: Path) -> None:
+    """A data set in the form that filling writes: damaged labels to train on, the complete ones as the originals."""
+    if any(sample.window for sample in dataset.train):
+        raise OrsiError(f"{dataset.root} holds whole scenes; cut it into tiles with python -m changedet.prepare")
+    training = {label for sample in dataset.train for label in sample.labels}
+    given = {name_key(path.stem): path for path in list_images(source)} if source else {}
+    if source:
+        raise_all([f"{source} has no {label.name}" for label in sorted(training) if name_key(label.stem) not in given])
+        encoding = decide_encoding(list(given.values()))
+    values, rng = stored_values(dataset.encoding), np.random.default_rng(0)
+    for samples in read_layout(dataset.root, "changedet", dataset.description).samples.values():
+        for sample in samples:
+            if sample.label is None:
+                continue
+            ids, grid = read_label(sample, dataset.encoding), grid_of(sample.label)
+            path = (out / sample.label.relative_to(dataset.root)).with_suffix(".tif" if grid.georeferenced else ".png")
+            write_label(path.parent.with_name(path.parent.name + ORIGINAL_SUFFIX) / path.name, ids, grid, values)
+            if sample.label in training:
+                ids = read_mask(given[name_key(sample.label.stem)], encoding) if source else cut_regions(ids, rng)
+            write_label(path, ids, grid, values)
+    description = replace(
+        dataset.description,
+        title=f"{dataset.title}, damaged",
+        classes=dataset.classes,
+        masks=MaskOptions(class_values=tuple(values[:-1]), ignore_value=(values[-1],)),
+        images_from=str(dataset.root.resolve()),
+    )
+    descriptions.write_description(out, description)

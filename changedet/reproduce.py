@@ -1,0 +1,48 @@
+"""Reproduce the FCA-EF paper's experiments."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from orsikit.cli import run
+from orsikit.masks import MaskOptions
+from orsikit.training import Budget
+
+if TYPE_CHECKING:
+    from orsikit.experiments import Table
+
+PUBLISHED = {"oa": 0.8044}  # of FCA-EF base; the paper's text holds no other value of its tables
+ROWS = {"baselines": ("fca-ef-base", "fc-ef", "fc-siam-diff"), "size": ("fca-ef-base", "fca-ef-big")}
+
+
+def reproduce(
+    experiment: Literal["baselines", "size", "filling"] = "baselines",
+    *,
+    data: Path | str = "jilin-1",
+    out: Path | str | None = None,
+    damaged: Path | str | None = None,
+    budget: Budget = Budget(),
+    masks: MaskOptions = MaskOptions(),
+) -> "Table":
+    """Train and test the rows of one of the paper's experiments. Run it again to continue, or to add seeds or rows.
+
+    Args:
+        experiment: FCA-EF against its baselines; base against big; or damaged against filled against complete labels.
+        data: A folder of image pairs and labels, or a name from datasets/.
+        out: The folder for runs and tables. Without it, runs/changedet/EXPERIMENT.
+        damaged: For filling, a folder of incomplete training labels. Without it, part of each region is cut off.
+    """
+    from changedet.job import ChangeJob
+    from changedet.label_study import label_study
+    from orsikit.training.study import Study
+
+    folder = Path(out or f"runs/changedet/{experiment}")
+    study = Study(ChangeJob(), "fca-ef-base", "Jilin-1", data, folder, budget, masks)
+    recipe = "The paper gives no loss, optimiser or schedule; these are ours. Scores are the change class's, at 0.5."
+    if experiment == "filling":
+        return label_study(study, Path(damaged) if damaged else None, recipe)
+    rows = [study.row(model, PUBLISHED if model == "fca-ef-base" else None, model=model) for model in ROWS[experiment]]
+    return study.run(f"FCA-EF: {experiment}", rows, recipe)
+
+
+if __name__ == "__main__":
+    run(reproduce)

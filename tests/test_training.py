@@ -1,0 +1,278 @@
+"""The training loop, through both train commands, with the example's small networks."""
+
+import csv
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import changedet.train
+import sod.train
+from changedet.reproduce import reproduce as reproduce_change
+from changedet.weights import ZOO as CHANGE
+from orsikit.errors import OrsiError
+from orsikit.runtime import Compute
+from orsikit.training import Budget, Recipe, Training
+from orsikit.training.batches import Batches
+from orsikit.training.loop import Trainer
+from orsikit.training.store import Decoded
+from sod.job import SaliencyJob
+from sod.reproduce import reproduce as reproduce_saliency
+from sod.weights import ZOO as SALIENCY
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "own_network.py"
+MODELS = {"sod": f"{EXAMPLE}:Small", "changedet": f"{EXAMPLE}:SmallPair"}
+TRAIN = {"sod": sod.train.train, "changedet": changedet.train.train}
+both = pytest.mark.parametrize("task", list(TRAIN))
+
+
+def draw(root, task, classes=1):
+    """Bright squares on noise; for change, they appear at the second date, in a colour for each class."""
+    rng = np.random.default_rng(0)
+    for split, count in (("train", 12), ("val", 5), ("test", 3)):
+        for index in range(count):
+            before = rng.integers(40, 110, (64, 64, 3), np.uint8)
+            after, label = before.copy(), np.zeros((64, 64), np.uint8)
+            x, y = rng.integers(0, 20, 2) * 2
+            label[y : y + 22, x : x + 22] = 255 if classes == 1 else index % classes + 1
+            after[label > 0, index % classes if classes > 1 else slice(None)] = 230
+            files = {"images": after, "masks": label} if task == "sod" else {"A": before, "B": after, "label": label}
+            for folder, picture in files.items():
+                (root / split / folder).mkdir(parents=True, exist_ok=True)
+                cv2.imwrite(root / split / folder / f"{split}{index}.png", picture)
+    return root
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return {task: draw(tmp_path_factory.mktemp(task), task) for task in TRAIN}
+
+
+def options(task, **changes):
+    return replace(Training(model=MODELS[task], size=64, batch=4, epochs=4, lr=0.03, device="cpu"), **changes)
+
+
+def same_weights(first, second):
+    first, second = (load_file(folder / "last.safetensors") for folder in (first, second))
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def before_step(monkeypatch, number, action):
+    step = Trainer._step
+
+    def wrapped(self, *arguments):
+        if self.progress.step == number:
+            action(self)
+        step(self, *arguments)
+
+    monkeypatch.setattr(Trainer, "_step", wrapped)
+
+
+@both
+def test_own_network_learns_exports_and_predicts(task, data, tmp_path):
+    zoo, headline = (SALIENCY, "s_measure") if task == "sod" else (CHANGE, "f1")
+    result = TRAIN[task](data=data[task], out=tmp_path, options=options(task, epochs=20))
+    assert result.best[headline] > 0.85
+    files = {"best.safetensors", "last.safetensors", "config.yaml", "metrics.csv", "curves.png", "samples.png"}
+    assert {file.name for file in tmp_path.iterdir()} == files
+
+    with pytest.raises(OrsiError, match="to run that code, add --model"):
+        zoo.load(tmp_path)
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 50, 70, 3 if task == "sod" else 6), np.uint8)
+    expected = zoo.predictor(tmp_path, Compute(runtime="torch", model=MODELS[task]))(pixels)
+    for form in ("onnx", "openvino"):
+        exported = zoo.predictor(zoo.export(tmp_path, None, form, MODELS[task], overwrite=False))
+        np.testing.assert_allclose(exported(pixels), expected, atol=1e-3)
+        assert exported.info.threshold == result.best["threshold"]
+    with pytest.raises(OrsiError, match="already exists"):
+        zoo.export(tmp_path, None, "onnx", MODELS[task], overwrite=False)
+
+
+@both
+@pytest.mark.parametrize("stop", ["ctrl-c", "kill", "kill in a save"])
+def test_a_stopped_run_resumes_to_the_same_weights(task, stop, data, tmp_path, monkeypatch):
+    def die(*_):
+        raise SystemExit
+
+    def die_in_the_next_save(_):
+        patch.setattr(Path, "write_bytes", lambda path, content: (path.write_text("half", encoding="utf-8"), die()))
+
+    TRAIN[task](data=data[task], out=tmp_path / "whole", options=options(task))
+    actions = {
+        "ctrl-c": lambda _: signal.raise_signal(signal.SIGINT),
+        "kill": die,
+        "kill in a save": die_in_the_next_save,
+    }
+    with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, SystemExit)):
+        before_step(patch, 7, actions[stop])
+        TRAIN[task](data=data[task], out=tmp_path / "broken", options=options(task))
+    saved_step = load_file(tmp_path / "broken" / "last.safetensors")["resume.optimizer.0.step"]
+    assert saved_step == (8 if stop == "ctrl-c" else 6)
+
+    TRAIN[task](out=tmp_path / "broken", options=Training(resume=True, device="cpu"))
+    assert same_weights(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_the_seed_decides_the_run_and_the_saved_recipe_repeats_it(data, tmp_path):
+    sod.train.train(data=data["sod"], out=tmp_path / "a", options=options("sod", epochs=1))
+    sod.train.train(data=data["sod"], out=tmp_path / "b", options=options("sod", epochs=1, seed=1))
+    sod.train.train(out=tmp_path / "c", options=Training(config=tmp_path / "a" / "config.yaml", device="cpu"))
+    assert same_weights(tmp_path / "a", tmp_path / "c")
+    assert not same_weights(tmp_path / "a", tmp_path / "b")
+
+
+def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(data, tmp_path, monkeypatch):
+    before_step(monkeypatch, 4, lambda trainer: next(trainer.state.network.parameters()).data.fill_(float("nan")))
+    with pytest.raises(OrsiError, match="NaN by step 6"):
+        sod.train.train(data=data["sod"], out=tmp_path, options=options("sod"))
+    for name in ("best", "last"):
+        assert all(tensor.isfinite().all() for tensor in load_file(tmp_path / f"{name}.safetensors").values())
+
+
+def test_minutes_run_the_whole_schedule(data, tmp_path, monkeypatch):
+    clock, rates = [0.0], []
+    monkeypatch.setattr("orsikit.training.loop.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+
+    def take_three_seconds(self, rate):
+        clock[0] += 3
+        rates.append(rate)
+
+    monkeypatch.setattr("orsikit.training.state.State.set_rate", take_three_seconds)
+    sod.train.train(data=data["sod"], out=tmp_path, options=options("sod", epochs=None, minutes=1))
+    assert len(rates) == 20
+    assert max(rates) > 0.029
+    assert rates[-1] < 0.001
+
+
+def test_the_papers_schedule_drops_tenfold_every_30_of_70_epochs():
+    recipe = Recipe("eglanet", drop_every=0.42857)
+    assert [recipe.rate_factor(epoch / 70) for epoch in (0, 29.9, 30, 59.9, 60)] == pytest.approx(
+        [1, 1, 0.1, 0.1, 0.01]
+    )
+
+
+def test_an_epoch_of_eight_repeats_holds_each_flip_and_turn_once(tmp_path):
+    plane = np.random.default_rng(0).integers(0, 255, (64, 64), np.uint8)
+    np.save(tmp_path / "0-pixels.npy", plane[None])
+    np.save(tmp_path / "0-mask.npy", plane)
+    sample = Decoded("0", tmp_path / "0", (1, 64, 64), np.zeros((0, 2)))
+    pixels, masks = Batches([sample], SaliencyJob(), Recipe("eglanet", size=64, batch=8, repeats=8))[0]
+    expected = {np.rot90(side, turns).tobytes() for side in (plane, plane.T) for turns in range(4)}
+    assert {crop.numpy().tobytes() for crop in pixels} == expected
+    assert torch.equal(pixels[:, 0], masks)
+
+
+def test_fine_tuning_to_other_classes_and_bands(data, tmp_path):
+    changedet.train.train(data=data["changedet"], out=tmp_path / "binary", options=options("changedet", epochs=1))
+    tuning = options("changedet", epochs=20, weights=tmp_path / "binary", bands=(3, 2))
+    result = changedet.train.train(data=draw(tmp_path / "data", "changedet", 2), out=tmp_path / "tuned", options=tuning)
+    info = CHANGE.load(result.folder, MODELS["changedet"])[1]
+    assert (len(info.classes), info.bands, info.band_order) == (3, 2, (3, 2))
+    assert result.best["class_mean_f1"] > 0.8
+
+
+def test_nothing_is_lost_or_mixed(data, tmp_path):
+    run = {"data": data["sod"], "out": tmp_path / "run"}
+    sod.train.train(**run, options=options("sod", epochs=1))
+    before = (tmp_path / "run" / "best.safetensors").read_bytes()
+    (tmp_path / "bad.yaml").write_text("model: eglanet\nepoch: 3\nlr: fast\n", encoding="utf-8")
+    for changes, message in [
+        ({}, "already exists"),
+        ({"resume": True, "batch": 2}, "started with batch 4"),
+        ({"overwrite": True, "model": "eglanut"}, "choose from eglanet, eglanet-lite"),
+        ({"overwrite": True, "batch": 0}, "batch is 0"),
+        ({"overwrite": True, "device": "cuda:99"}, "no such device"),
+        (
+            {"overwrite": True, "config": tmp_path / "bad.yaml"},
+            r"(?s)bad.yaml:2: .*did you mean 'epochs'.*bad.yaml:3: lr",
+        ),
+    ]:
+        with pytest.raises(OrsiError, match=message):
+            sod.train.train(**run, options=options("sod", **changes))
+    other = draw(tmp_path / "other", "sod")
+    for file in other.glob("train/*/train0.png"):
+        file.unlink()
+    with pytest.raises(OrsiError, match="started on other data"):
+        sod.train.train(data=other, out=run["out"], options=Training(resume=True))
+    with pytest.raises(OrsiError, match="is a sod model"):
+        CHANGE.load(run["out"])
+    assert (tmp_path / "run" / "best.safetensors").read_bytes() == before
+
+
+@both
+def test_torchrun_with_two_processes(task, data, tmp_path):
+    def torchrun(*flags):
+        launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
+        port = str(20000 + os.getpid() % 10000)
+        command = [*launch, "--master-port", port, "-m", f"{task}.train", "--out", tmp_path, "--device", "cpu", *flags]
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=300)
+
+    first = torchrun(
+        "--data", data[task], "--model", MODELS[task], "--size", "64", "--batch", "4", "--epochs", "2", "--lr", "0.03"
+    )
+    assert first.stdout.count("Best on validation data") == 1
+    assert "Resuming at step 6" in torchrun("--resume", "--epochs", "8").stderr
+    with (tmp_path / "metrics.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert [float(row["epoch"]) for row in rows] == list(range(1, 9))
+
+    # One process alone, given no further step, scores the saved weights over the whole validation set.
+    alone = options(task, weights=tmp_path / "last.safetensors", epochs=0.1, config=tmp_path / "config.yaml")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("orsikit.training.state.State.update_average", lambda _: None)
+        scores = TRAIN[task](data=data[task], out=tmp_path / "alone", options=alone).best
+    for key in ("s_measure", "mae") if task == "sod" else ("oa", "f1"):
+        assert 0 < float(rows[-1][key]) == pytest.approx(scores[key], abs=1e-4)
+
+
+def test_an_experiment_tables_seeds_and_trains_nothing_twice(data, tmp_path, monkeypatch):
+    budget = Budget(models=(MODELS["sod"],), seeds=(0, 1), epochs=0.04, batch=2, size=64, device="cpu")
+    table = reproduce_saliency(data=data["sod"], out=tmp_path, budget=budget)
+    assert [row["row"] for row in table.rows] == ["EGLANet", MODELS["sod"]]
+    assert table.rows[0]["published s_measure"] == 0.9301
+    assert table.rows[0]["mae_std"] > 0
+    assert "Not the paper's protocol" in (tmp_path / "table.md").read_text(encoding="utf-8")
+
+    monkeypatch.delattr(Trainer, "run")
+    assert reproduce_saliency(data=data["sod"], out=tmp_path, budget=budget) == table
+    with pytest.raises(OrsiError, match="other settings"):
+        reproduce_saliency(data=data["sod"], out=tmp_path, budget=replace(budget, epochs=1))
+
+
+def test_the_baseline_experiment_runs(data, tmp_path):
+    budget = Budget(epochs=0.1, batch=2, size=64, device="cpu")
+    rows = reproduce_change(data=data["changedet"], out=tmp_path, budget=budget).rows
+    assert [(row["row"], round(row["M params"])) for row in rows] == [
+        ("fca-ef-base", 27),
+        ("fc-ef", 1),
+        ("fc-siam-diff", 1),
+    ]
+    assert all(0 < row["oa"] <= 1 for row in rows)
+
+
+def test_the_filling_experiment_trains_on_each_kind_of_label_and_tests_on_complete_ones(data, tmp_path, monkeypatch):
+    def fill_nothing(*, data, out, options):
+        shutil.copytree(data, out)
+
+    monkeypatch.setattr("changedet.label_study.fill_labels", fill_nothing)
+    (tmp_path / "own.yaml").write_text(f"model: '{MODELS['changedet']}'\nlr: 0.03\n", encoding="utf-8")
+    budget = Budget(config=tmp_path / "own.yaml", epochs=12, batch=4, size=64, device="cpu")
+    table = reproduce_change("filling", data=data["changedet"], out=tmp_path / "out", budget=budget)
+    damaged, filled, complete = (row["f1"] for row in table.rows)
+    assert damaged == filled < complete
+    assert "wins back 0% of the F1" in table.text
+    areas = {
+        split: [cv2.imread(file, 0).sum() / 255 for file in (tmp_path / "out").glob(f"damaged-labels/{split}/label/*")]
+        for split in ("train", "val", "test")
+    }
+    assert 0.39 * 22**2 < min(areas["train"]) <= max(areas["train"]) < 0.71 * 22**2
+    assert areas["val"] + areas["test"] == [22**2] * 8
