@@ -20,8 +20,9 @@ def sample_arguments(yolo: Any, given: dict[str, Any]) -> dict[str, Any]:
     folder = cache_folder("sample-tiles") / f"{source.name}-{yolo.task}"
     if not (folder / "data.yaml").is_file():
         prepare(source / "detection", out=folder, oriented=yolo.task == "obb", tile=TILE, overlap=0, overwrite=True)
-    large = sum(parameter.numel() for parameter in yolo.model.parameters()) > 10e6
-    small = {"imgsz": TILE, "batch": BATCH, "epochs": 2 if large else 10}
+    parameters = sum(parameter.numel() for parameter in yolo.model.parameters())
+    epochs = min(max(round(30e6 / parameters), 2), 10)  # two or three minutes on a core, whatever the model
+    small = {"imgsz": TILE, "batch": BATCH, "epochs": epochs}
     if "batch" not in given:
         small["nbs"] = BATCH  # a step for each batch
     unset = {key: value for key, value in small.items() if key not in given}
