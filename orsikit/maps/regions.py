@@ -35,7 +35,7 @@ class RegionFinder:
     def __init__(self, grid: Grid) -> None:
         self._grid, self._count = grid, 0
         self._first: dict[tuple[int, int], int] = {}
-        self._sums: list[np.ndarray] = []  # class, pixels, and the sums of probability, x and y
+        self._sums: list[np.ndarray] = []  # class, pixels, area, and the sums of probability, x and y
         self._links = [np.empty((0, 2), int)]
         self._above, self._left = np.zeros(grid.width, int), np.zeros(grid.height, int)
 
@@ -45,7 +45,8 @@ class RegionFinder:
         found = np.flatnonzero(labels)
         scores = np.bincount(pieces.ravel()[found], levels.ravel()[found], len(table) + 1)[1:] / 255
         classes, pixels, centres = table[:, 0], table[:, 1], table[:, 2:] + (window.col_off + 0.5, window.row_off + 0.5)
-        self._sums.append(np.column_stack([classes, pixels, scores, centres * pixels[:, None]]))
+        areas = pixels * np.interp(table[:, 3], np.arange(window.height), self._grid.row_areas(window))
+        self._sums.append(np.column_stack([classes, pixels, areas, scores, centres * pixels[:, None]]))
         rows, columns = window.toslices()
         sides = (self._above[columns], pieces[0], pieces[-1]), (self._left[rows], pieces[:, 0], pieces[:, -1])
         for neighbour, near, far in sides:
@@ -66,8 +67,7 @@ class RegionFinder:
             graph = coo_array((np.ones(len(links), bool), tuple(links.T)), (self._count,) * 2)
             region = csgraph.connected_components(graph, directed=False)[1]
         pieces = np.bincount(region)
-        classes, pixels, scores, x, y = (np.bincount(region, column) for column in sums.T)
-        areas = np.bincount(region, self._grid.sizes(sums[:, 1], sums[:, 3:] / sums[:, 1:2]))
+        classes, pixels, areas, scores, x, y = (np.bincount(region, column) for column in sums.T)
         centres = np.column_stack([x, y]) / pixels[:, None]
         return Regions((classes // pieces).astype(int), areas, scores / pixels, centres, pieces, region)
 

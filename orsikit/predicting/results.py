@@ -64,7 +64,7 @@ class Summary:
     def __str__(self) -> str:
         lines = [*self.findings(), *self.notes]
         if self.zones:
-            lines += format_table(self.zones[:ZONES_SHOWN], digits=2).splitlines()
+            lines += format_table(self.zones[:ZONES_SHOWN], digits=4 if self.metric else 0).splitlines()
             lines += [f"and {len(self.zones) - ZONES_SHOWN:,} more zones"] * (len(self.zones) > ZONES_SHOWN)
         share = f", {self.network_seconds / self.seconds:.0%} of it in the network" if self.network_seconds else ""
         lines.append(f"{self.seconds:.1f} s{share}")

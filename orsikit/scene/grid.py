@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import shapely
 from affine import Affine
 from rasterio import warp
 from rasterio._err import CPLE_BaseError
@@ -92,10 +91,6 @@ class Grid:
         if self.stated_gsd or not self.on_earth or not len(points):
             return np.full(len(points), np.prod(self.stated_gsd or np.nan))
         return np.linalg.norm(np.cross(*self._ground_steps(points)), axis=1)
-
-    def areas(self, geometries: np.ndarray) -> np.ndarray:
-        """Square metres of geometries given in pixels; NaN where the resolution is unknown."""
-        return shapely.area(geometries) * self.pixel_areas(shapely.get_coordinates(shapely.centroid(geometries)))
 
     def sizes(self, pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Counts of pixels around N x 2 points as square metres; as they are where the resolution is unknown."""

@@ -73,7 +73,7 @@ def test_pixel_to_map_coordinates_invert(across, down, angle, epsg, x, y):
 def test_ground_resolution_and_areas_are_true(epsg, transform, metres):
     grid = Grid(10, 10, transform, CRS.from_epsg(epsg))
     assert grid.gsd == pytest.approx(metres, rel=1e-4)
-    assert grid.areas(np.array([shapely.box(0, 0, 10, 10)])) == pytest.approx(100 * np.prod(metres), rel=1e-4)
+    assert grid.row_areas(grid.window) == pytest.approx(np.prod(metres), rel=1e-4)
 
 
 @pytest.mark.parametrize("suffix", [".gpkg", ".geojson", ".shp"])
