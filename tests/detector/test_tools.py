@@ -45,6 +45,11 @@ def test_an_export_with_its_own_nms_is_not_misread(trained, tmp_path):
         load_predictor(exported)(PIXELS)
 
 
+def test_int8_is_never_calibrated_on_a_download(trained):
+    with pytest.raises(OrsiError, match="give data="):
+        YOLO(trained / "weights" / "best.pt").export(format="openvino", quantize=8)
+
+
 def test_a_stock_end_to_end_checkpoint_gives_rows_before_nms(tmp_path):
     YOLO("yolo26n.yaml").save(tmp_path / "stock.pt")
     predictor = load_predictor(tmp_path / "stock.pt", Compute("cpu", "torch"))

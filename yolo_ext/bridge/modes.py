@@ -69,8 +69,12 @@ def _holds_ours(model: Any) -> bool:
 def _dispatch(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock)
     def mode(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        from ultralytics.utils import DEFAULT_CFG
+
         if not vars(self).get("is_orsikit"):
             return stock(self, *args, **kwargs)
+        if DEFAULT_CFG.data == SAMPLE:  # the command has read it; each mode takes its defaults from there too
+            DEFAULT_CFG.data = None
         with quiet():
             return ours(stock, self, *args, **kwargs)
 
@@ -78,12 +82,10 @@ def _dispatch(stock: Callable[..., Any], ours: Callable[..., Any]) -> Callable[.
 
 
 def _train(stock: Callable[..., Any], yolo: Any, /, trainer: Any = None, **kwargs: Any) -> Any:
-    from ultralytics.utils import DEFAULT_CFG, YAML, checks
+    from ultralytics.utils import YAML, checks
 
     from yolo_ext.bridge.trainer import BoxTrainer, OrientedTrainer
 
-    if DEFAULT_CFG.data == SAMPLE:  # it has served; the trainer takes its defaults from there too
-        DEFAULT_CFG.data = None
     given = (YAML.load(checks.check_yaml(kwargs["cfg"])) if kwargs.get("cfg") else {}) | kwargs
     if given.get("resume") is True and not (yolo.ckpt or {}).get("optimizer"):
         raise OrsiError(f"{yolo.model_name} is not an unfinished run; give its last.pt, or leave resume out")
@@ -117,6 +119,8 @@ def _stream_quietly(results: Iterator[Any]) -> Iterator[Any]:
 def _export(stock: Callable[..., Any], yolo: Any, /, **kwargs: Any) -> Any:
     from yolo_ext.bridge.settings import stamp_metadata, stamp_openvino
 
+    if (kwargs.get("int8") or str(kwargs.get("quantize")).lower() in ("8", "int8")) and not kwargs.get("data"):
+        raise OrsiError("an INT8 export is calibrated on your imagery, not on COCO photos; give data=DIR/data.yaml")
     exporters: list[Any] = []
     callbacks = yolo.callbacks
     yolo.callbacks = {**callbacks, "on_export_start": [*callbacks["on_export_start"], stamp_metadata, exporters.append]}
