@@ -34,7 +34,9 @@ def publish(weights: Path | str, *, out: Path | str, size: int | None = None, ov
     network.yaml["yaml_file"] = Path(network.yaml["yaml_file"]).name
     network.criterion = network.pt_path = None
     network.set_head_attr(anchors=torch.empty(0), strides=torch.empty(0), shape=None)  # cached by validation
-    kept = {key: checkpoint[key] for key in ("date", "version", "license", "train_metrics") if key in checkpoint}
+    kept: dict[str, object] = {
+        key: checkpoint[key] for key in ("date", "version", "license", "train_metrics") if key in checkpoint
+    }
     kept |= {"model": network.half().requires_grad_(False), "train_args": network.args}
     with atomic(out) as scratch:
         torch.save(kept, scratch)

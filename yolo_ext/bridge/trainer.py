@@ -27,6 +27,7 @@ class BoxTrainer(DetectionTrainer):
 
     last: Path
     best: Path
+    model: Any
     ema: Any
     tloss: Any
     validator: Any
