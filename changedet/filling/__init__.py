@@ -1,0 +1,5 @@
+"""Repair of incomplete change labels with Segment Anything (SAM).
+
+`run` leads through the steps: `windows` frames the labelled regions, `work` reads a window and gives it to one of the
+`methods`, `store` keeps the changes found, `decide` settles which are made, and `labels` and `review` write them out.
+"""

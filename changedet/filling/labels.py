@@ -1,0 +1,96 @@
+"""Read a source's labels, and write the filled ones with the same values and georeferencing."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+from rasterio.windows import Window
+
+from changedet.filling.decide import Verdict
+from orsikit.dataset import Sample
+from orsikit.errors import OrsiError
+from orsikit.files import atomic
+from orsikit.masks import IGNORE, Encoding
+from orsikit.masks.stored import LabelFile
+from orsikit.scene import Grid
+from orsikit.scene.storage import open_dataset, open_storage
+from orsikit.tiling import chunks
+
+MOST_PIXELS = 2_000_000_000  # a label is held whole, at a byte a pixel; its imagery never is
+STRIP = 2048
+
+
+def grid_of(path: Path) -> Grid:
+    with closing(open_storage(path)) as storage:
+        return storage.grid
+
+
+def read_label(sample: Sample, encoding: Encoding, window: Window | None = None) -> np.ndarray:
+    """A sample's class ids. Where each date has a binary label, a pixel has changed if either says so."""
+    paths = sample.labels if len(encoding.classes) == 2 else sample.labels[:1]
+    ids = read_ids(paths[0], encoding, window)
+    return np.maximum(ids, read_ids(paths[1], encoding, window)) if len(paths) > 1 else ids
+
+
+def read_ids(path: Path, encoding: Encoding, window: Window | None = None) -> np.ndarray:
+    """A label file's class ids, read in strips."""
+    with closing(LabelFile(path)) as file:
+        if window is not None:
+            return encoding.read(file, window)
+        if file.grid.width * file.grid.height > MOST_PIXELS:
+            raise OrsiError(f"{path}: over {MOST_PIXELS:,} pixels; cut it into parts with python -m changedet.prepare")
+        ids = np.empty(file.grid.shape, np.uint8)
+        for strip in chunks(file.grid.window, file.grid.width, STRIP):
+            ids[strip.toslices()] = encoding.read(file, strip)
+        return ids
+
+
+def stored_values(encoding: Encoding) -> list[int]:
+    """A value for each class, and last one for ignored pixels: the source's own where these are 8-bit numbers."""
+    own = {number: value for value, number in encoding.ids.items() if value in range(256)}
+    values = [own.get(number) for number in range(len(encoding.classes))]
+    if None in values:
+        values = [0, 255] if len(values) == 2 else list(range(len(values)))
+    spare = (value for value in (own.get(IGNORE, 255), 128, *range(256)) if value not in values)
+    return [int(value or 0) for value in (*values, next(spare))]
+
+
+def written_encoding(classes: Sequence[str], values: Sequence[int]) -> Encoding:
+    """How to read what `write_label` wrote."""
+    return Encoding(tuple(classes), dict(zip(values, [*range(len(classes)), IGNORE], strict=True)))
+
+
+def write_label(path: Path, ids: np.ndarray, grid: Grid, values: Sequence[int]) -> None:
+    """Write class ids as `values`, to a PNG or to a GeoTIFF on `grid`."""
+    table = np.full(256, values[-1], np.uint8)
+    table[: len(values) - 1] = values[:-1]
+    with atomic(path) as scratch:
+        if path.suffix.lower() == ".png":
+            Image.fromarray(cv2.LUT(ids, table)).save(scratch)
+            return
+        with open_dataset(
+            scratch,
+            "w",
+            driver="GTiff",
+            width=grid.width,
+            height=grid.height,
+            count=1,
+            dtype="uint8",
+            crs=grid.crs,
+            transform=grid.transform if grid.georeferenced else None,
+            nodata=values[-1] if ids.max() == IGNORE else None,
+            tiled=True,
+            compress="deflate",
+        ) as raster:
+            raster.write(cv2.LUT(ids, table), 1)
+
+
+def paint(ids: np.ndarray, verdicts: Iterable[Verdict]) -> None:
+    """Add the accepted changes to background pixels. Where two want the same pixel, the surer one gets it."""
+    for verdict in sorted(verdicts, key=lambda verdict: -verdict.score):
+        if verdict.accepted:
+            part = ids[verdict.change.box]
+            part[verdict.change.pixels() & (part == 0)] = verdict.change.class_id
