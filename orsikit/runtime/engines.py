@@ -111,6 +111,8 @@ class OpenVinoEngine(GraphEngine):
         options = {"NUM_STREAMS": streams, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
         compiled = core.compile_model(model, "CPU", options)
         self.batch, self.threads = 2 * streams, ThreadPoolExecutor(streams)
+        # OpenVINO sets up its NumPy bridge on first use, and deadlocks if two threads get there together.
+        _ = openvino.Tensor(np.zeros(1, np.uint8)).data
         self.idle: queue.LifoQueue[Any] = queue.LifoQueue()
         for _ in range(streams):
             self.idle.put(compiled.create_infer_request())
