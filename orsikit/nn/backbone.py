@@ -39,6 +39,10 @@ class MobileNet(nn.Module):
             features = block(features)
         return [*pyramid, features]
 
+    def freeze(self, layers: int) -> None:
+        """Stop training the first `layers` of the stem and the blocks. Their maps are the largest, and so the slowest."""
+        nn.ModuleList([self.stem, *self.blocks][:layers]).requires_grad_(False)
+
     def load_imagenet(self) -> None:
         """Take the published ImageNet weights, downloading them once."""
         state = load_file(pretrained_file(f"timm/{self.name}"))

@@ -24,6 +24,7 @@ class Recipe:
 
     lr: float = 1e-3
     backbone_lr: float = 1.0
+    frozen: int = 0
     weight_decay: float = 0.0
     warmup: float = 0.0
     drop_every: float | None = None
@@ -53,7 +54,7 @@ class Recipe:
         limits = {
             **dict.fromkeys(shares, (0, 1)),
             **dict.fromkeys(("batch", "repeats", "validations", "zoom"), (1, math.inf)),
-            **dict.fromkeys(("seed", "shift", "weight_decay", "backbone_lr"), (0, math.inf)),
+            **dict.fromkeys(("seed", "shift", "frozen", "weight_decay", "backbone_lr"), (0, math.inf)),
             **dict.fromkeys(("lr", "epochs", "minutes", "drop_every"), (1e-9, math.inf)),
             "size": (SMALLEST_SIZE, 4096),
         }

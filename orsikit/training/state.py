@@ -47,7 +47,11 @@ class State:
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self._pairs = [list(model.state_dict().values()) for model in (self.average, self.network)]
 
-        pretrained = {p for module in network.modules() if isinstance(module, MobileNet) for p in module.parameters()}
+        pretrained: set[nn.Parameter] = set()
+        for module in network.modules():
+            if isinstance(module, MobileNet):
+                module.freeze(recipe.frozen)
+                pretrained.update(module.parameters())
         groups = defaultdict(list)
         for parameter in network.parameters():
             factor = recipe.backbone_lr if parameter in pretrained else 1.0
