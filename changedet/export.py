@@ -19,7 +19,7 @@ def export(
 
     Args:
         weights: A checkpoint or run folder. Without it, the bundled weights.
-        out: The .onnx or .xml file to write. Without it, one beside the weights.
+        out: An .onnx, an .xml, or a .safetensors for weights in half precision. Without it, a file beside them.
         format: The kind of file, where --out is not given.
         model: FILE.py:NAME of your own network, for weights trained with one.
         overwrite: Replace an earlier export.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from orsikit.errors import OrsiError
 from orsikit.files import atomic
@@ -19,6 +19,11 @@ def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], info: ModelInfo,
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     with atomic(path) as scratch:
         scratch.write_bytes(save(copies, {METADATA_KEY: info.to_json(), **notes}))
+
+
+def write_half(network: nn.Module, info: ModelInfo, path: Path) -> None:
+    """Weights to hand on, at half the size. Vectors keep their precision, as a small variance would round to zero."""
+    write_checkpoint(path, {name: t.half() if t.ndim > 1 else t for name, t in network.state_dict().items()}, info)
 
 
 def read_checkpoint(path: Path, task: Task) -> tuple[dict[str, Tensor], ModelInfo, dict[str, str]]:

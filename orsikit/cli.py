@@ -7,10 +7,11 @@ import inspect
 import io
 import logging
 import os
+import re
 import sys
 import types
 import typing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -37,8 +38,9 @@ def run(function: Callable[..., object], argv: Sequence[str] | None = None) -> N
         description=f"{parsed.short_description or ''} {parsed.long_description or ''}",
         allow_abbrev=False,
     )
-    _add_arguments(parser, function, flags_only=False)
-    values = vars(parser.parse_args(argv))
+    actions = list(_add_arguments(parser, function, flags_only=False))
+    lists = [flag for action in actions if isinstance(action.type, _Numbers) for flag in action.option_strings]
+    values = vars(parser.parse_args(_join_numbers(sys.argv[1:] if argv is None else argv, lists)))
     _log_to_stderr()
     try:
         result = _call(function, values)
@@ -84,11 +86,13 @@ def _first_member(hint: Any) -> Any:
     return typing.get_args(hint)[0] if typing.get_origin(hint) in (typing.Union, types.UnionType) else hint
 
 
-def _add_arguments(parser: argparse.ArgumentParser, target: Callable[..., object], *, flags_only: bool) -> None:
+def _add_arguments(
+    parser: argparse.ArgumentParser, target: Callable[..., object], *, flags_only: bool
+) -> Iterator[argparse.Action]:
     helps = {entry.arg_name: entry.description or "" for entry in docstring_parser.parse(target.__doc__ or "").params}
     for parameter, hint in _parameters(target):
         if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-            _add_arguments(parser, hint, flags_only=True)
+            yield from _add_arguments(parser, hint, flags_only=True)
             continue
         default = parameter.default
         text = helps.get(parameter.name, "").replace("%", "%%")
@@ -97,11 +101,11 @@ def _add_arguments(parser: argparse.ArgumentParser, target: Callable[..., object
         options = {"help": text, **_type_options(hint, default)}
         if flags_only or parameter.kind is parameter.KEYWORD_ONLY:
             flag = "--" + parameter.name.replace("_", "-")
-            parser.add_argument(flag, required=default is parameter.empty, default=default, **options)
+            yield parser.add_argument(flag, required=default is parameter.empty, default=default, **options)
         elif default is parameter.empty:
-            parser.add_argument(parameter.name, **options)
+            yield parser.add_argument(parameter.name, **options)
         else:
-            parser.add_argument(parameter.name, default=default, **{"nargs": "?", **options})
+            yield parser.add_argument(parameter.name, default=default, **{"nargs": "?", **options})
 
 
 def _type_options(hint: Any, default: object) -> dict[str, Any]:
@@ -113,18 +117,32 @@ def _type_options(hint: Any, default: object) -> dict[str, Any]:
     if origin not in (list, tuple, Sequence):
         return {"type": hint}
     if members[0] in (int, float):
-        return {"nargs": "+", "action": _Numbers, "const": members[0]}
+        return {"type": _Numbers(members[0])}
     return {"nargs": "+", **_type_options(_first_member(members[0]), default)}
 
 
-class _Numbers(argparse.Action):
-    """Numbers given as `3 2 1` or `3,2,1`."""
+@dataclasses.dataclass(frozen=True)
+class _Numbers:
+    """Parses numbers joined by commas."""
 
-    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+    kind: type
+
+    def __call__(self, text: str) -> tuple[object, ...]:
         try:
-            setattr(namespace, self.dest, tuple(map(self.const, ",".join(values).replace(",", " ").split())))
+            return tuple(map(self.kind, text.replace(",", " ").split()))
         except ValueError:
-            parser.error(f"{flag} takes numbers, as in {flag} 3,2,1, but got {' '.join(values)}")
+            raise argparse.ArgumentTypeError(f"expected numbers, as in 3,2,1, but got '{text}'") from None
+
+
+def _join_numbers(words: Sequence[str], flags: Collection[str]) -> list[str]:
+    """`--bands 3 2 1` as `--bands 3,2,1`. Left to argparse, such a list would swallow a file name that follows it."""
+    joined: list[str] = []
+    for word in words:
+        if len(joined) > 1 and joined[-2] in flags and re.fullmatch(r"[\d.,]*\d,?", word):
+            joined[-1] += f",{word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def _call(target: Callable[..., object], values: dict[str, Any]) -> object:

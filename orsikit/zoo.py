@@ -81,17 +81,21 @@ class Zoo:
     def export(
         self, weights: Path | str | None, out: Path | str | None, form: ExportFormat, model: str | None, overwrite: bool
     ) -> Path:
-        """Write an ONNX or OpenVINO file; a suffix of `out` wins over `form`."""
+        """Write an ONNX or OpenVINO file, or a checkpoint in half precision; a suffix of `out` wins over `form`."""
+        from orsikit.checkpoint import write_half
         from orsikit.runtime.export import write_onnx, write_openvino
 
+        writers = {".onnx": write_onnx, ".xml": write_openvino, ".safetensors": write_half}
         source = self.find(weights)
         beside = Path(source.name) if source == self.find(None) else source
         path = Path(out) if out else beside.with_suffix(".onnx" if form == "onnx" else ".xml")
-        if path.suffix not in (".onnx", ".xml"):
-            raise OrsiError(f"{path}: end --out in .onnx for ONNX or .xml for OpenVINO")
+        if path.suffix not in writers:
+            raise OrsiError(
+                f"{path}: end --out in .onnx for ONNX, .xml for OpenVINO or .safetensors for half precision"
+            )
         for file in (path, path.with_suffix(".bin")) if path.suffix == ".xml" else (path,):
             guard_output(file, inputs=[source], overwrite=overwrite)
-        (write_onnx if path.suffix == ".onnx" else write_openvino)(*self.load(source, model), path)
+        writers[path.suffix](*self.load(source, model), path)
         return path
 
 

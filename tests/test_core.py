@@ -33,7 +33,7 @@ def test_flags_follow_the_signature(capsys):
     def command(source: Path | str, *, kind: Literal["a", "b"] = "a", quick: bool = False, group: Group = Group()):
         return source.name, kind, quick, group
 
-    run(command, ["影像 1.tif", "--bands", "3,2", "1", "--min-area", "2.5", "--quick"])
+    run(command, ["--bands", "3,2", "1", "影像 1.tif", "--min-area", "2.5", "--quick"])
     assert capsys.readouterr().out == "('影像 1.tif', 'a', True, Group(bands=(3, 2, 1), min_area=2.5))\n"
 
 
