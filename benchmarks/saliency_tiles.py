@@ -36,8 +36,8 @@ def compare_tiles(
     ]
     cells = [resize(photo, CELL, CELL) for photo in photos if min(photo.shape[:2]) >= 400 and max(photo.shape) <= 1000]
     np.random.default_rng(0).shuffle(cells)
-    groups = {f"mosaic, {side * CELL} px": _mosaics(cells[:100], side) for side in (2, 3, 5)}
-    groups |= {f"one photo, {side} px": [resize(cell, side, side) for cell in cells[:25]] for side in (1200, 3000)}
+    groups = {f"mosaic, {side * CELL} px": _mosaics(cells[:50], side) for side in (2, 3, 5)}
+    groups |= {f"one photo, {side} px": [resize(cell, side, side) for cell in cells[:10]] for side in (1200, 3000)}
     rows = []
     for name, scenes in groups.items():
         scores = {"whole" if tile > 10_000 else str(tile): _iou(scenes, weights, tile) for tile in (99_999, *tiles)}

@@ -48,7 +48,7 @@ def write_preview(path: Path, pictures: Sequence[np.ndarray], caption: str, lege
     axis = 0 if pictures[0].shape[1] > 1.5 * pictures[0].shape[0] else 1
     gap = np.full_like(pictures[0].take([0] * 8, axis), 255)
     sheet = np.concatenate([part for picture in pictures for part in (gap, picture)][1:], axis)
-    zoom = max(1, 640 // max(sheet.shape))
+    zoom = max(1, 800 // max(sheet.shape))
     sheet = sheet.repeat(zoom, 0).repeat(zoom, 1)
     width = max(sheet.shape[1], 480)
     size = max(10, width / 120)  # points, so that the text stays readable when the picture is shown small

@@ -17,8 +17,8 @@ from orsikit.predicting.blocks import BLOCK_PIXELS, Arrays, in_blocks
 from orsikit.predicting.threads import Stopwatch
 from orsikit.runtime import Predictor
 from orsikit.scene import Source
-from orsikit.scene.resample import Masked, read_onto, resize
-from orsikit.tiling import enclosing, grown, outline, shared, snug_spans, within
+from orsikit.scene.resample import Masked, mirror_gaps, read_onto, resize
+from orsikit.tiling import STRIDE, enclosing, grown, outline, shared, snug_spans, within
 
 STEPS = 8  # fixed-point steps to one of a map's 255 levels
 
@@ -65,7 +65,7 @@ class Blender:
         area = enclosing(block)
         total = np.zeros((area.height, area.width, len(self.channels)), np.float32)
         valid = np.zeros(total.shape[:2], bool)
-        read = zip(block, self.source.read_tiles(block), strict=True)
+        read = zip(block, self.source.read_tiles(block, mirror_gaps), strict=True)
         wanted = ((tile, pixels, seen) for tile, (pixels, seen) in read if seen.any())
         while batch := list(islice(wanted, self.predictor.batch)):
             for (tile, _, seen), result in zip(batch, self._infer([pixels for _, pixels, _ in batch]), strict=True):
@@ -78,8 +78,11 @@ class Blender:
         height, width = tiles[0].shape[:2]
         side = self.predictor.info.size
         batch = np.stack([resize(tile, side, side) if self.fit else tile for tile in tiles])
+        rows, columns = batch.shape[1:3]
+        if min(rows, columns) < STRIDE:  # too small to be pooled
+            batch = np.pad(batch, [(0, 0), (0, max(0, STRIDE - rows)), (0, max(0, STRIDE - columns)), (0, 0)], "edge")
         with self.network:
-            results = self.predictor(batch)[:, self.channels.start : self.channels.stop]
+            results = self.predictor(batch)[:, self.channels.start : self.channels.stop, :rows, :columns]
         if results.shape[1] < len(self.channels):
             raise OrsiError(f"{self.predictor.source.name}: this network has no such output; leave out --edges")
         if not np.isfinite(results).all():

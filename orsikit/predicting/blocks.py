@@ -5,6 +5,7 @@ import itertools
 import logging
 import shutil
 import tempfile
+import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -63,8 +64,18 @@ def run_blocks(
             log.info("%s: continuing after %d of %d blocks", source.name, done, len(blocks))
         results = side_by_side(partial(_packed, work), [blocks[i] for i in waiting], THREADS, job.scheduler)
         stack.enter_context(closing(results))
+        quiet = threading.current_thread() is not threading.main_thread()  # one of a folder's scenes, which has a bar
         bar = stack.enter_context(
-            tqdm(desc=job.name, total=len(blocks), initial=done, unit="block", delay=2, leave=False, mininterval=1)
+            tqdm(
+                desc=job.name,
+                total=len(blocks),
+                initial=done,
+                unit="block",
+                delay=2,
+                leave=False,
+                disable=quiet,
+                mininterval=1,
+            )
         )
         waiting.reverse()
 

@@ -130,7 +130,8 @@ def _outcomes(work: Work, jobs: list[Job], threads: int, scheduler: str | None) 
 def _is_small(job: Job) -> bool:
     if any(file.suffix.lower() == ".vrt" for file in job.files):
         return False
-    return sum(file.stat().st_size for file in job.files if file.is_file()) <= SMALL_BYTES
+    arrays = sum(image.nbytes for image in job.images if not isinstance(image, Path))
+    return arrays + sum(file.stat().st_size for file in job.files if file.is_file()) <= SMALL_BYTES
 
 
 def _tried(work: Work, job: Job) -> Prediction | str:

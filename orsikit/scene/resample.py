@@ -74,6 +74,23 @@ def fill_gaps(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return np.where(valid[..., None], values, resize(smooth, width, height))
 
 
+def mirror_gaps(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """As `fill_gaps`, but with the imagery's mirror image, since a map's network takes a smooth patch for water.
+
+    It repeats objects, so it suits neither boxes nor training tiles.
+    """
+    if valid.all() or not valid.any():
+        return values
+    gaps = ~valid
+    nearest = cv2.distanceTransformWithLabels(gaps.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[1]
+    shore = np.unravel_index(np.flatnonzero(valid)[nearest[gaps] - 1], valid.shape)
+    places = zip(shore, np.nonzero(gaps), valid.shape, strict=True)
+    opposite = tuple(np.clip(2 * middle - here, 0, side - 1) for middle, here, side in places)
+    mirrored, known = values.copy(), valid.copy()
+    mirrored[gaps], known[gaps] = values[opposite], valid[opposite]
+    return fill_gaps(mirrored, known)
+
+
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
     """An H x W x C image at another size: averaged where it shrinks, interpolated where it grows."""
     if image.shape[:2] == (height, width):

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -22,6 +22,7 @@ from orsikit.scene.stretch import Stretch
 from orsikit.tiling import around, enclosing, shared, within
 
 log = logging.getLogger(__name__)
+Fill = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 FAR = 1.5  # times outside the model's range of resolutions before a scene is resampled
 MAX_ENLARGEMENT = 4
@@ -66,14 +67,14 @@ class Source(ABC):
         """A window of `grid`: uint8 H x W x C with gaps filled, and H x W true where a result is wanted."""
         return next(self.read_tiles([window]))
 
-    def read_tiles(self, windows: Sequence[Window]) -> Iterator[Masked]:
+    def read_tiles(self, windows: Sequence[Window], fill: Fill = fill_gaps) -> Iterator[Masked]:
         """As `read` for each of some neighbouring windows, with one pass over the file."""
         block = enclosing(windows)
         pixels, observed = self.read_on(self.grid.crop(block))
         wanted = observed & self.aoi.covers(self.grid.crop(block)) if self.aoi else observed
         for window in windows:
             part = within(window, block)
-            yield fill_gaps(pixels[part], observed[part]) if wanted[part].any() else pixels[part], wanted[part]
+            yield fill(pixels[part], observed[part]) if wanted[part].any() else pixels[part], wanted[part]
 
     def read_valid(self, window: Window) -> np.ndarray:
         """For a window of `output_grid`: H x W, true where a result is wanted."""

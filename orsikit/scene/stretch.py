@@ -25,6 +25,8 @@ class Stretch:
         """
         if sample.dtype == np.uint8 or not sample.size:
             return cls()
+        if sample.min() >= 0 and 2**10 <= sample.max() < 2**11:  # 11 bits, however dark: open water with a ship
+            return cls(high=(2.0**11,))
         least, bright, most = np.percentile(sample, (0.01, CUT[1], 99.99))
         ranges = ([1.0] if sample.dtype.kind == "f" else []) + [float(2**depth) for depth in USUAL_DEPTHS]
         full = next((full for full in ranges if most <= full), np.inf)

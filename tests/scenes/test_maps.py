@@ -75,6 +75,16 @@ def test_tile_edges_leave_no_grid(run, model):
     assert blended[4:-4, 4:-4].min() >= 197
 
 
+def test_the_network_sees_nodata_as_the_imagerys_mirror_image(run, picture, monkeypatch):
+    seen, call = [], Predictor.__call__
+    monkeypatch.setattr(Predictor, "__call__", lambda self, pixels: seen.append(pixels[0]) or call(self, pixels))
+    values = picture[:64, :64].copy()
+    values[:, 50:] = 7
+    result = run(values, reading=Reading(nodata=7)).data
+    assert (seen[0][:, 50:] == values[:, 48:34:-1]).all()
+    assert not result.valid[:, 50:].any() and not result.values[:, 50:].any()
+
+
 def test_a_photo_is_seen_whole_and_its_map_is_not_stretched(run, monkeypatch):
     seen, call = [], Predictor.__call__
     monkeypatch.setattr(Predictor, "__call__", lambda self, pixels: seen.append(pixels.shape) or call(self, pixels))
@@ -215,3 +225,10 @@ def test_a_preview_is_bounded_and_shows_a_speck(tmp_path, model):
     preview = np.asarray(Image.open(tmp_path / "preview.png").convert("RGB"))
     assert preview.shape[1] == 1600
     assert preview[8, 999:1002].tolist()[1] == [255, 48, 48] and preview[8, 900].tolist() == [60, 60, 60]
+
+
+def test_a_sliver_is_padded_for_the_network(model, picture, monkeypatch):
+    seen, call = [], Predictor.__call__
+    monkeypatch.setattr(Predictor, "__call__", lambda self, pixels: seen.append(pixels.shape) or call(self, pixels))
+    result = at_native_size(picture[:3, :40], model(task="changedet"), "changedet")
+    assert seen == [(1, 32, 40, 3)] and (result.data.values == (picture[:3, :40, 0] > 127) * 255).all()

@@ -72,6 +72,12 @@ def test_a_picture_in_more_bits_equals_its_8_bit_rendering(tif, picture, stored)
     same(stored(picture), picture)
 
 
+def test_a_dark_11_bit_picture_stays_dark(picture):
+    sea = picture // 8
+    sea[5, 5] = 200
+    same(sea.astype(np.uint16) * 8, sea)
+
+
 def test_16_bit_png_keeps_its_low_byte(tmp_path, picture):
     (tmp_path / "a.png").write_bytes(cv2.imencode(".png", picture[..., ::-1].astype(np.uint16) * 8)[1])
     same(tmp_path / "a.png", picture)
