@@ -20,7 +20,7 @@ CELL = 600  # the side of most of EORSSD's images
 
 
 def compare_tiles(
-    *, data: Path = Path("eorssd"), weights: Path | None = None, tiles: tuple[int, ...] = (512, 768, 1024, 1536)
+    *, data: Path = Path("eorssd"), weights: Path | None = None, tiles: tuple[int, ...] = (512, 768, 1024)
 ) -> str:
     """Pooled IoU on the validation split: of mosaics of its photos, and of single ones enlarged.
 

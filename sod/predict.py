@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from orsikit.predicting.results import Prediction, Predictions
 
 PHOTO_SIDE = 2200  # up to this size an image is seen whole, as in training
-SCENE_TILE = 1024
+SCENE_TILE = 768  # near the size of the training photos; see benchmarks/saliency_tiles.py
 
 
 def predict(
