@@ -149,6 +149,6 @@ def _call(target: Callable[..., object], values: dict[str, Any]) -> object:
     arguments = {}
     for parameter, hint in _parameters(target):
         grouped = isinstance(hint, type) and dataclasses.is_dataclass(hint)
-        value = _call(hint, values) if grouped else values[parameter.name]
+        value: Any = _call(hint, values) if grouped else values[parameter.name]
         arguments[parameter.name] = tuple(value) if typing.get_origin(hint) is tuple and value else value
     return target(**arguments)

@@ -58,4 +58,5 @@ class ModelInfo:
             )
         if values["task"] != task:
             raise OrsiError(f"{source} is a {values['task']} model, not a {task} one; use it with {values['task']}")
-        return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in values.items()})
+        values |= {key: tuple(value) for key, value in values.items() if isinstance(value, list)}
+        return cls(**values)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from orsikit.errors import OrsiError
 from orsikit.files import guard_output
-from orsikit.model_info import ModelInfo, Task
+from orsikit.model_info import ModelInfo
 from orsikit.plugins import anchored, is_plugin, load_object
 from orsikit.runtime import Compute, Predictor, open_predictor
 
@@ -30,7 +30,7 @@ class Zoo:
         networks: Each built-in name's constructor, as `module:name`.
     """
 
-    task: Task
+    task: Literal["sod", "changedet"]
     default: str
     networks: dict[str, str] = field(compare=False)
 

@@ -40,7 +40,7 @@ class MobileNet(nn.Module):
         return [*pyramid, features]
 
     def freeze(self, layers: int) -> None:
-        """Stop training the first `layers` of the stem and the blocks. Their maps are the largest, and so the slowest."""
+        """Stop training the first `layers` of the stem and blocks, whose maps are the largest and slowest."""
         nn.ModuleList([self.stem, *self.blocks][:layers]).requires_grad_(False)
 
     def load_imagenet(self) -> None:

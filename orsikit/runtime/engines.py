@@ -65,8 +65,8 @@ class GraphEngine:
             raise OrsiError(f"the exported model takes {self.fixed_size} px alone; export it with dynamic=True")
         if self.takes_pixels:
             return image[None]
-        normalised = (image / np.float32(255) - np.float32(self.info.mean)) / np.float32(self.info.std)
-        return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None])
+        normalised = (image / 255 - self.info.mean) / self.info.std
+        return np.ascontiguousarray(normalised.transpose(2, 0, 1)[None], np.float32)
 
 
 class OnnxEngine(GraphEngine):

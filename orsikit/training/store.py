@@ -62,7 +62,7 @@ class Decoder:
         for index, sample in enumerate(samples):
             scenes[sample.images].append((index, sample))
         done: dict[int, Decoded] = {}
-        problems = []
+        problems: list[str] = []
 
         def work(group: list[tuple[int, Sample]]) -> None:
             try:
