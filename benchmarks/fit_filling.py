@@ -17,6 +17,7 @@ from tqdm import tqdm
 from changedet.filling.region import Region
 from changedet.filling.sam import Segmenter, find_weights, load_sam
 from changedet.filling.scorers import BUNDLED, LIMIT, Scorer
+from changedet.filling.surroundings import Surroundings
 from changedet.filling.unlabelled import lookalikes
 from changedet.filling.view import View
 from changedet.filling.windows import SMALLEST
@@ -99,14 +100,16 @@ def mask_rows(region: Region, whole: np.ndarray) -> Rows:
 
 def pixel_rows(region: Region, whole: np.ndarray, mask: Scorer) -> Rows:
     """Pixels near the region are drawn more often, and weigh less to make up for it."""
-    table = region.pixel_table(mask(region.mask_table))[region.free]
-    odds = 1 / (1 + (4 * region.distance[region.free].astype(float) / region.size) ** 2)
+    around = Surroundings(region, mask(region.mask_table))
+    table = around.pixel_table()[region.free]
+    odds = 1 / (1 + (4 * around.distance[region.free].astype(float) / region.size) ** 2)
     drawn = np.random.default_rng(region.area).choice(len(odds), PIXELS, p=odds / odds.sum())
     return table[drawn], whole[region.free][drawn], odds.sum() / odds[drawn] / whole.sum() ** 0.75
 
 
 def region_rows(region: Region, whole: np.ndarray, mask: Scorer, pixel: Scorer) -> Rows:
-    row = region.region_row(pixel(region.pixel_table(mask(region.mask_table))))
+    around = Surroundings(region, mask(region.mask_table))
+    row = around.region_row(pixel(around.pixel_table()))
     short = is_short(region, whole)
     return row[None], np.array([short]), np.array([region.size**0.5 * (1 if short else 1.5)])
 

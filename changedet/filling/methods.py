@@ -9,12 +9,15 @@ from scipy import special
 from changedet.filling.region import Region, inner_points
 from changedet.filling.sam import INSIDE, PADDING, Segmenter
 from changedet.filling.scorers import scorer
+from changedet.filling.surroundings import Surroundings
 from changedet.filling.unlabelled import lookalikes
 from changedet.filling.view import View, attached, enlarge
 from changedet.filling.windows import SIDE
 from orsikit.masks import IGNORE
 
 LEAST_PROPOSED = 0.15
+# The region scorer is too sure of itself on coarse labels, and harming a good label is worse than missing a bad one.
+TEMPERATURE, CAUTION = 2.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,11 @@ def from_imagery(
     taken = (label != 0) & (label != IGNORE)
     for index, mask in enumerate(regions):
         region = Region(view, mask)
-        pixel_odds = scorer("pixel")(region.pixel_table(scorer("mask")(region.mask_table)))
-        odds = float(scorer("region")(region.region_row(pixel_odds)))
+        around = Surroundings(region, scorer("mask")(region.mask_table))
+        pixel_odds = scorer("pixel")(around.pixel_table())
+        odds = float(scorer("region")(around.region_row(pixel_odds))) / TEMPERATURE - CAUTION
         added = np.zeros_like(mask)
-        added[region.box] = growth = region.growth(pixel_odds)
+        added[region.box] = growth = around.growth(pixel_odds)
         certainty = special.expit(pixel_odds[growth]).mean() if growth.any() else 0
         taken |= added & (odds > 0)
         yield Finding(index, region.class_id, added, odds, float(certainty))

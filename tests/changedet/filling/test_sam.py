@@ -12,6 +12,7 @@ from segment_anything.modeling.image_encoder import Attention
 from changedet.fill_labels import fill_labels
 from changedet.filling import sam
 from changedet.filling.attention import FoldedAttention
+from changedet.filling.methods import from_imagery
 from changedet.filling.options import Filling
 from orsikit.errors import OrsiError
 
@@ -75,8 +76,22 @@ def test_real_sam_repairs_what_the_label_alone_cannot_show(tmp_path, weights, ad
         return result, np.asarray(Image.open(result.out / "label" / "a.png")) > 0
 
     result, ours = filled("imagery")
-    assert ours[label].all() and not ours[180:].any() and result.proposed == 1
+    assert ours[label].all() and not ours[180:].any() and result.grown == 3
     assert ours[:180][objects[:180]].mean() > 0.97 and objects[ours].mean() > 0.92
     assert np.array_equal(ours[100:160, 140:], label[100:160, 140:])
     papers = filled("paper")[1]
     assert papers[label].all() and papers[20:56, 46:64].mean() < 0.05
+
+
+def test_a_missed_building_is_the_first_proposal(weights, real_data):
+    folder = real_data / "levir-cd" / "val"
+    truth = np.asarray(Image.open(folder / "label" / "train_407.png"))
+    top, left = np.unravel_index(truth.reshape(4, 256, 4, 256).sum((1, 3)).argmax(), (4, 4))
+    tile = np.s_[top * 256 : (top + 1) * 256, left * 256 : (left + 1) * 256]
+    dates = np.stack([np.asarray(Image.open(next((folder / date).glob("train_407.*"))))[tile] for date in "AB"])
+    _, buildings, stats, _ = cv2.connectedComponentsWithStats(truth[tile])
+    missed = buildings == 1 + np.argsort(stats[1:, cv2.CC_STAT_AREA])[len(stats) // 2]
+    label = ((buildings > 0) & ~missed).astype(np.uint8)
+    findings = from_imagery(dates, label, [(buildings == 1) & ~missed], sam.open_segmenter(weights, "auto"), True)
+    first = max((finding for finding in findings if finding.region is None), key=lambda finding: finding.odds)
+    assert (first.added & missed).sum() / (first.added | missed).sum() > 0.6
