@@ -50,12 +50,13 @@ def read_ids(path: Path, encoding: Encoding, window: Window | None = None) -> np
 
 def stored_values(encoding: Encoding) -> list[int]:
     """A value for each class, and last one for ignored pixels: the source's own where these are 8-bit numbers."""
-    own = {number: value for value, number in encoding.ids.items() if value in range(256)}
-    values = [own.get(number) for number in range(len(encoding.classes))]
-    if None in values:
+    stored = {value: number for value, number in encoding.ids.items() if not isinstance(value, tuple)}
+    own = {number: int(value) for value, number in stored.items() if value in range(256)}
+    values = [own.get(number, -1) for number in range(len(encoding.classes))]
+    if -1 in values:
         values = [0, 255] if len(values) == 2 else list(range(len(values)))
     spare = (value for value in (own.get(IGNORE, 255), 128, *range(256)) if value not in values)
-    return [int(value or 0) for value in (*values, next(spare))]
+    return [*values, next(spare)]
 
 
 def written_encoding(classes: Sequence[str], values: Sequence[int]) -> Encoding:

@@ -50,15 +50,15 @@ def from_imagery(
         pixel_odds = scorer("pixel")(around.pixel_table())
         odds = float(scorer("region")(around.region_row(pixel_odds))) / TEMPERATURE - CAUTION
         added = np.zeros_like(mask)
-        added[region.box] = growth = around.growth(pixel_odds)
+        added[region.box] = growth = around.without_fringe(around.growth(pixel_odds))
         certainty = special.expit(pixel_odds[growth]).mean() if growth.any() else 0
         taken |= added & (odds > 0)
         yield Finding(index, region.class_id, added, odds, float(certainty))
     for class_id in sorted({int(label[mask][0]) for mask in regions}) if propose else ():
         for masks, table in lookalikes(view, class_id, taken):
-            odds = scorer("unlabelled")(table)
-            if special.expit(odds.max()) >= LEAST_PROPOSED:
-                yield Finding(None, class_id, masks[odds.argmax()], float(odds.max()), 1)
+            scores = scorer("unlabelled")(table)
+            if special.expit(scores.max()) >= LEAST_PROPOSED:
+                yield Finding(None, class_id, masks[scores.argmax()], float(scores.max()), 1)
 
 
 def from_label(label: np.ndarray, regions: Sequence[np.ndarray], segmenter: Segmenter) -> Iterator[Finding]:

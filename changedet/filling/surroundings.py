@@ -9,6 +9,7 @@ from changedet.filling.region import Region
 from changedet.filling.view import attached, blur, distance_to
 
 LIKELY = 0.45  # a pixel raises the expected IoU once its probability passes about half the IoU
+BULK, FRINGED = 0.6, 0.75  # shares of a growth that are thick, and of the remaining outline that it runs along
 
 
 class Surroundings:
@@ -58,8 +59,8 @@ class Surroundings:
             np.tanh(region.candidates.logits[self.best] / 6),
             *(blur(image, 3) for image in (self.votes[0], *self.apart)),
             *np.max([barriers[:, *place] for place in way], axis=0),  # on the straight way from the region
-            *self._nearby(np.dstack(self.edges), self.outline, sigma).transpose(2, 0, 1),
-            *self._nearby(np.dstack(self.continues), self.outer, sigma).transpose(2, 0, 1),
+            *self._nearby(self.edges.transpose(1, 2, 0), self.outline, sigma).transpose(2, 0, 1),
+            *self._nearby(self.continues.transpose(1, 2, 0), self.outer, sigma).transpose(2, 0, 1),
             np.log1p(self.distance),
             np.minimum(self.distance / region.size, 3),
             np.log1p(self.distance / self.depth.max()),
@@ -76,6 +77,15 @@ class Surroundings:
         mask = self.region.mask
         likely = blur(np.where(mask, 0.8, special.expit(pixel_odds)), 0.8) > LIKELY
         return attached(likely & self.region.free, mask) & ~mask
+
+    def without_fringe(self, growth: np.ndarray) -> np.ndarray:
+        """Where an object goes on in one direction, slivers along the rest of its outline are mostly SAM's error."""
+        kernel = np.ones((3, 3), np.uint8)
+        bulk = growth & (cv2.dilate(cv2.morphologyEx(growth.astype(np.uint8), cv2.MORPH_OPEN, kernel), kernel) > 0)
+        rest = self.outline & ~bulk
+        if bulk.sum() > BULK * growth.sum() and (growth & rest).sum() < FRINGED * rest.sum():
+            return attached(bulk | (growth & self.enclosed), self.region.mask) & growth
+        return growth
 
     def region_row(self, pixel_odds: np.ndarray) -> np.ndarray:
         """Measurements of whether the label or the grown region has the better outline."""

@@ -127,7 +127,9 @@ def _pictures(dates: np.ndarray, label: np.ndarray, region: np.ndarray, added: n
     photo = io.BytesIO()
     Image.fromarray(np.hstack([_resize(date[box], THUMBNAIL) for date in dates])).save(photo, "webp", quality=55)
     old, new = (_shrink(mask[box], THUMBNAIL).view(np.uint8) for mask in ((label != 0) & (label != IGNORE), added))
-    old, new = (2 * mask - cv2.erode(mask, np.ones((3, 3))) for mask in (old, new))  # 1 inside, 2 on the outline
+    old, new = (
+        2 * mask - cv2.erode(mask, np.ones((3, 3))).astype(np.uint8) for mask in (old, new)
+    )  # 1 inside, 2 on the outline
     overlay = Image.fromarray(np.hstack([old, np.where(new, new + 2, old)]))
     overlay.putpalette(OVERLAY, "RGBA")
     return photo.getvalue(), as_png(overlay)
