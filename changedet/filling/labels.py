@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image
+from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from changedet.filling.decide import Verdict
@@ -16,7 +17,7 @@ from orsikit.files import atomic
 from orsikit.masks import IGNORE, Encoding
 from orsikit.masks.stored import LabelFile
 from orsikit.scene import Grid
-from orsikit.scene.storage import open_dataset, open_storage
+from orsikit.scene.storage import open_storage
 from orsikit.tiling import chunks
 
 MOST_PIXELS = 2_000_000_000  # a label is held whole, at a byte a pixel; its imagery never is
@@ -68,25 +69,23 @@ def write_label(path: Path, ids: np.ndarray, grid: Grid, values: Sequence[int]) 
     """Write class ids as `values`, to a PNG or to a GeoTIFF on `grid`."""
     table = np.full(256, values[-1], np.uint8)
     table[: len(values) - 1] = values[:-1]
+    image = cv2.LUT(ids, table)
     with atomic(path) as scratch:
         if path.suffix.lower() == ".png":
-            Image.fromarray(cv2.LUT(ids, table)).save(scratch)
-            return
-        with open_dataset(
-            scratch,
-            "w",
-            driver="GTiff",
-            width=grid.width,
-            height=grid.height,
-            count=1,
-            dtype="uint8",
-            crs=grid.crs,
-            transform=grid.transform if grid.georeferenced else None,
-            nodata=values[-1] if ids.max() == IGNORE else None,
-            tiled=True,
-            compress="deflate",
+            Image.fromarray(image).save(scratch)
+        else:
+            scratch.write_bytes(_as_geotiff(image, grid, values[-1] if ids.max() == IGNORE else None))
+
+
+def _as_geotiff(image: np.ndarray, grid: Grid, nodata: int | None) -> bytes:
+    """Built in memory, because GDAL only logs a write that fails on a full disk."""
+    place = {"crs": grid.crs, "transform": grid.transform} if grid.georeferenced else {}
+    with MemoryFile() as memory:
+        with memory.open(
+            "GTiff", grid.width, grid.height, 1, dtype="uint8", nodata=nodata, compress="deflate", **place
         ) as raster:
-            raster.write(cv2.LUT(ids, table), 1)
+            raster.write(image, 1)
+        return memory.read()
 
 
 def paint(ids: np.ndarray, verdicts: Iterable[Verdict]) -> None:

@@ -15,7 +15,7 @@ from orsikit.report.page import write_page
 from orsikit.tables import write_csv
 
 TABLE, PAGE = "changes.csv", "review.html"
-MOST_SHOWN = 60_000  # about 250 MB; a browser refuses a text of twice that
+MOST_SHOWN = 60_000  # about 300 MB; a browser refuses a text of 512 MB
 COLUMNS = ("id", "file", "kind", "class", "accepted", "reviewed", "probability", "doubt")
 MEASURES = ("labelled", "added", "left", "top", "width", "height")
 
