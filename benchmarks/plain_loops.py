@@ -15,6 +15,7 @@ from orsikit.tiling import tiles
 from sod.nn.eglanet import EGLANet
 
 PAPER_SIZE = 288
+CHANGE_TILE = 256  # as change data sets are cut
 
 
 @torch.inference_mode()
@@ -44,7 +45,7 @@ def _change(before: Path, after: Path, out: Path) -> None:
     network = Inference(*load_network()).eval()
     pair = np.dstack([cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in (before, after)])
     changed = np.zeros(pair.shape[:2], np.uint8)
-    for tile in tiles(pair.shape[1], pair.shape[0], network.info.size, 0):
+    for tile in tiles(pair.shape[1], pair.shape[0], CHANGE_TILE, 0):
         found = network(torch.tensor(pair[tile.toslices()])[None])[0, 0].numpy()
         changed[tile.toslices()] = 255 * (found > network.info.threshold)
     cv2.imwrite(str(out), changed)

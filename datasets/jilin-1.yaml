@@ -1,7 +1,7 @@
 title: Jilin-1 cropland change
 task: changedet
-credit: Chang Guang Satellite Technology, Jilin-1 cropland change detection contest. Under the contest's terms.
-homepage: https://www.jl1mall.com/contest
+credit: The Jilin-1 satellites' cropland change data set, under its publisher's terms.
+homepage: https://www.jl1mall.com/store/ResourceCenter
 images: ["{split}/pre", "{split}/post"]
 labels: "{split}/label"
 classes:

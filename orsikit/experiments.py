@@ -42,15 +42,16 @@ class Table:
         return self.text
 
 
-def claim_folder(out: Path, settings: object) -> None:
+def claim_folder(out: Path, settings: Mapping[str, object]) -> None:
     """Make sure that `out` is new, or holds this same experiment. `settings` is whatever must match between rows."""
-    record, text = out / "experiment.txt", repr(settings)
+    record, text = out / "experiment.json", json.dumps(settings, default=str, indent=1)
     if not record.exists():
         guard_output(out)
         with atomic(record) as scratch:
             scratch.write_text(text, encoding="utf-8")
-    elif record.read_text(encoding="utf-8") != text:
-        raise OrsiError(f"{out} holds an experiment with other settings (see {record.name}); choose another --out")
+    asked, stored = json.loads(text), json.loads(record.read_text(encoding="utf-8"))
+    if changed := [f"{key} {value}" for key, value in stored.items() if asked.get(key) != value]:
+        raise OrsiError(f"{out} holds an experiment with other settings ({', '.join(changed)}); choose another --out")
 
 
 def run_experiment(out: Path, title: str, rows: Sequence[Row], seeds: Sequence[int], protocol: Sequence[str]) -> Table:

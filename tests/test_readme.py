@@ -27,7 +27,7 @@ RUNS = {
     "yolo_ext.predict": ("", "boxes.png"),
     "sod.predict": ("", "salient.tif"),
     "changedet.predict": ("", "change.html"),
-    "yolo train": ("epochs=1 imgsz=64 fraction=0.2 plots=False project=det", "**/weights/best.pt"),
+    "yolo train": ("epochs=1 imgsz=64 fraction=0.2 plots=False save_dir=det", "det/weights/best.pt"),
     "sod.train": ("--epochs 1", "runs/sod/train/best.safetensors"),
     "changedet.fill_labels": ("--splits val --no-propose", "runs/changedet/filled/review.html"),
 }

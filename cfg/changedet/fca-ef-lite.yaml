@@ -1,9 +1,9 @@
-# The recipe of the bundled change model. The baselines take it too.
+# The default recipe. The bundled model adds `swap: 0.25`, which would be wrong for labels of one-way change.
 model: fca-ef-lite
-size: 256
-batch: 32
-epochs: 150
-lr: 2.0e-3
+size: 128
+batch: 12
+epochs: 50
+lr: 1.5e-3
 backbone_lr: 0.5
 weight_decay: 0.05
 warmup: 0.03
@@ -11,8 +11,7 @@ ema: 0.998
 zoom: 1.4
 rotate: 0.5
 jitter: 1.0
-focus: 0.5
-swap: 0.25
+focus: 0.6
 unchanged: 0.05
 shift: 3
 clouds: 0.05

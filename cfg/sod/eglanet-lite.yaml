@@ -1,15 +1,16 @@
-# The recipe of the bundled saliency model.
+# The default recipe, and the bundled saliency model's, which was stopped by --minutes.
 model: eglanet-lite
-size: 448
-batch: 32
-epochs: 200
-lr: 2.0e-3
-backbone_lr: 0.5
+size: 288
+batch: 8
+epochs: 100
+lr: 1.5e-3
+backbone_lr: 0.6
+frozen: 4
 weight_decay: 0.05
 warmup: 0.03
 ema: 0.998
 alpha: 0.7
-zoom: 1.35
-rotate: 0.5
-jitter: 0.6
+zoom: 1.25
+rotate: 0.2
+jitter: 0.3
 val_share: 0.1

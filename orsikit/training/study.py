@@ -1,7 +1,7 @@
 """Training runs as rows of an experiment: one recipe, one data set, and a test score for each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ class Study:
         self.dataset = session.open_data(job, self.recipe)
         if not self.dataset.test:
             raise OrsiError(f"{self.dataset.root} is too small to hold a test split out; add images")
-        claim_folder(out, self.recipe)
+        claim_folder(out, asdict(self.recipe))
 
         splits = (self.dataset.train, self.dataset.val, self.dataset.test)
         self.protocol = [

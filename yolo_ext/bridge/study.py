@@ -50,7 +50,7 @@ class Study:
         self.data = own.resolve() if prepared else self.out / "data" / "data.yaml"
         if not source.exists():
             source = find_dataset(data, "yolo_ext")[0]
-        claim_folder(self.out, (str(self.data if prepared else source.resolve()), self.recipe))
+        claim_folder(self.out, {**self.recipe, "data": self.data if prepared else source.resolve()})
         if not self.data.is_file():
             prepare(source, out=self.data.parent, overwrite=True)
 
