@@ -68,7 +68,7 @@ class Description:
 def find_dataset(data: Path | str, task: Task) -> tuple[Path, Description]:
     """The folder and description that `data` means: a folder, a description file in one, or a known set's name.
 
-    A name is looked for under `ORSIKIT_DATA`. A folder without a `dataset.yaml` is recognised by how its name starts.
+    A name is looked for under `ORSIKIT_DATA`. A folder without a `dataset.yaml` is recognised by its whole name.
     """
     path = Path(data)
     if path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
@@ -84,7 +84,7 @@ def find_dataset(data: Path | str, task: Task) -> tuple[Path, Description]:
             raise OrsiError(f"{data}: no such folder; give a data set's folder, or one of the names {names}")
         return find_dataset(_under_data_folder(name, _for_task(known[name], path, task)), task)
     for name, description in known.items():
-        if description.task == task and _plain(path.resolve().name).startswith(_plain(name)):
+        if description.task == task and _plain(path.resolve().name) in _spellings(name):
             as_published = all((path / folder.replace("{split}", "train")).is_dir() for folder in description.images)
             return path, description if as_published else dataclasses.replace(description, images=(), labels="")
     return path, Description()
@@ -135,8 +135,8 @@ def _under_data_folder(name: str, description: Description) -> Path:
     return found[0]
 
 
-def _spellings(name: str) -> tuple[str, str]:
-    return _plain(name), _plain(name) + "dataset"
+def _spellings(name: str) -> list[str]:
+    return [_plain(name + ending) for ending in ("", "dataset", "v1", "v1.0")]
 
 
 def _plain(name: str) -> str:

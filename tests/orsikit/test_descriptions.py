@@ -58,3 +58,18 @@ def test_any_text_gives_a_description_or_our_error(tmp_path_factory, start, text
     (folder / "any.yaml").write_text(start + text, encoding="utf-8")
     with suppress(OrsiError):
         assert find_dataset(folder / "any.yaml", "sod")[0] == folder
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "title"),
+    [
+        ("LEVIR_CD", "changedet", "LEVIR-CD"),
+        ("levir-cd-mine", "changedet", ""),
+        ("jilin-1 ponds", "changedet", ""),
+        ("DOTA-v1.0", "yolo_ext", "DOTA"),
+        ("DOTA-v2.0", "yolo_ext", ""),
+    ],
+)
+def test_a_folder_is_a_known_set_only_by_its_whole_name(tmp_path, name, task, title):
+    (tmp_path / name).mkdir()
+    assert find_dataset(tmp_path / name, task)[1].title == title
