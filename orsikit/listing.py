@@ -16,13 +16,13 @@ IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".jp2", ".vrt", ".img", ".ntf"}
 )
 _COMPANIONS = re.compile(
-    r"^\.|^(thumbs\.db|desktop\.ini|__macosx)$|\.(aux\.xml|ovr|msk|hdr|prj|wld|tfw|jgw|pgw)$", re.I
+    r"^\.|^(thumbs\.db|desktop\.ini|__macosx)$|\.(aux\.xml|ovr|msk|hdr|prj|wld|tfw|jgw|pgw|preview\.jpg)$", re.I
 )
 _WORDS = re.compile(r"\d+|[^\W\d_]+|.", re.S)
 
 
 def visible(folder: Path) -> list[Path]:
-    """What `folder` holds, in name order, less hidden files and those that a system or a GIS leaves beside others."""
+    """What `folder` holds, by name, less hidden files and what a system, a GIS or `predict` leaves beside others."""
     if not folder.is_dir():
         raise OrsiError(f"{folder}: no such folder; check the path")
     return [

@@ -43,3 +43,9 @@ def test_methods_are_compared_in_one_table(tmp_path, expected):
         "worst-1-pred.png",
         "worst-2-truth.png",
     }
+
+
+def test_what_predict_writes_beside_its_maps_is_passed_over(tmp_path, expected):
+    for name in ("map_0.preview.jpg", "map_0.zones.csv", "map_0.png.ovr"):
+        (tmp_path / "pred" / name).write_bytes(b"")
+    assert evaluate(pred=tmp_path / "pred", truth=tmp_path / "truth").scores == pytest.approx(expected)
