@@ -110,6 +110,12 @@ def open_dataset(
         test_share = description.test_share if val_share != 0 else 0
     splitting = Splitting(description.val_share if val_share is None else val_share, test_share, seed)
     layout = read_layout(root, task, description)
+    for split, share in zip(SPLITS[1:], (splitting.val_share, splitting.test_share), strict=True):
+        if description.prepared and share and not layout.samples[split]:
+            raise OrsiError(
+                f"{root} has no {split} split, and its training tiles may share pixels, so none is drawn from them; "
+                f"prepare it again with a --{split}-share above 0"
+            )
     samples = [sample for split in SPLITS for sample in layout.samples[split]]
     labels = [*(label for sample in samples for label in sample.labels), *layout.originals.values()]
     images = list(dict.fromkeys(image for sample in samples for image in sample.images))

@@ -1,6 +1,5 @@
 """Check scenes and labels, then write their tiles and the description that training reads."""
 
-import shlex
 import shutil
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -23,6 +22,7 @@ from orsikit.files import atomic, guard_output
 from orsikit.inspection import inspect_all, problems_in
 from orsikit.listing import list_files, list_images, pair_files
 from orsikit.masks import IGNORE, MaskOptions
+from orsikit.preparing.hint import training_hint
 from orsikit.preparing.labels import LabelledScene, Labels
 from orsikit.preparing.options import Labelling
 from orsikit.preparing.plan import MIN_TILE, Part, plan
@@ -45,8 +45,9 @@ class Prepared:
     notes: list[str]
 
     def __str__(self) -> str:
-        command = f"python -m {self.dataset.description.task}.train --data {shlex.quote(self.dataset.root.as_posix())}"
-        return "\n".join([survey(self.dataset), *(f"Source: {note}" for note in self.notes), f"Train with: {command}"])
+        start = f"python -m {self.dataset.description.task}.train --data "
+        hint = training_hint(start, self.dataset.root, has_val=bool(self.dataset.val))
+        return "\n".join([survey(self.dataset), *(f"Source: {note}" for note in self.notes), hint])
 
 
 @dataclass(frozen=True)

@@ -109,9 +109,7 @@ def _into_blocks(scenes: Sequence[Part], labels: Labels, tile: int) -> tuple[lis
             if len({part.source for part in parts}) >= wanted:
                 return parts, side
         side //= 2
-    raise OrsiError(
-        f"{scenes[0].scene.labels}: too little is labelled to hold any out; label more, or pass --val-share 0"
-    )
+    raise OrsiError(f"{scenes[0].scene.labels}: too little is labelled to hold any out; label more")
 
 
 def _blocks(area: Window, side: int) -> list[Window]:

@@ -246,3 +246,12 @@ def test_taizhous_open_land_is_ignored(real_data, tmp_path):
     ).dataset
     counts = np.add(dataset.pixels["train"], dataset.pixels["val"]).tolist()
     assert counts == [np.count_nonzero(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)) for path in reversed(area)]
+
+
+def test_no_split_is_drawn_from_tiles_that_may_overlap(scene, tmp_path):
+    result = prepare_change(scene, vectors(tmp_path / "labels.gpkg", BOXES), overlap=32, splitting=Splitting(0))
+    assert str(result).endswith("prepare again with a --val-share above 0")
+    with pytest.raises(OrsiError, match="has no val split"):
+        open_dataset(tmp_path / "out", "changedet")
+    with pytest.raises(OrsiError, match="has no test split"):
+        open_dataset(tmp_path / "out", "changedet", val_share=0, test_share=0.2)

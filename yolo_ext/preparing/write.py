@@ -1,6 +1,5 @@
 """Write a training set's folder, which appears only when it is complete."""
 
-import shlex
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ import yaml
 from tqdm import tqdm
 
 from orsikit.files import atomic
+from orsikit.preparing.hint import training_hint
 from orsikit.splits import SPLITS
 from orsikit.tables import format_table
 from yolo_ext.labels.collect import LabelSet
@@ -29,7 +29,7 @@ class Prepared:
         images: How many were written to each split.
         boxes: Likewise. An object in two overlapping tiles counts twice.
         counts: Whatever was changed or left out.
-        command: A command that trains on it.
+        hint: How to train on it.
     """
 
     data: Path
@@ -37,12 +37,12 @@ class Prepared:
     images: dict[str, int]
     boxes: dict[str, int]
     counts: dict[str, int]
-    command: str
+    hint: str
 
     def __str__(self) -> str:
         rows = [{"split": split, "images": count, "boxes": self.boxes[split]} for split, count in self.images.items()]
         notes = [f"{what}: {count}" for what, count in self.counts.items()]
-        return "\n".join([f"Wrote {self.data}", format_table(rows), *notes, f"Train with: {self.command}"])
+        return "\n".join([f"Wrote {self.data}", format_table(rows), *notes, self.hint])
 
 
 def write_set(out: Path, found: LabelSet, parts: Sequence[Part], cutting: Cutting, findings: Findings) -> Prepared:
@@ -71,6 +71,6 @@ def write_set(out: Path, found: LabelSet, parts: Sequence[Part], cutting: Cuttin
             if earlier.exists():
                 shutil.rmtree(earlier)
     model = " model=esf-mnet-lite-obb.yaml" * cutting.oriented
-    command = f"yolo train cfg=esf-mnet-lite.yaml{model} data={shlex.quote((out / 'data.yaml').as_posix())}"
+    hint = training_hint(f"yolo train cfg=esf-mnet-lite.yaml{model} data=", out / "data.yaml", has_val="val" in splits)
     written = ({split: counts[split] for split in splits} for counts in (images, boxes))
-    return Prepared(out / "data.yaml", found.classes, next(written), next(written), dict(findings.counts), command)
+    return Prepared(out / "data.yaml", found.classes, next(written), next(written), dict(findings.counts), hint)
