@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from orsikit.cli import run
 from orsikit.errors import OrsiError, raise_all
 from orsikit.files import guard_output
+from orsikit.listing import is_image
 from orsikit.masks import MaskOptions
 from orsikit.scene import Reading
 from orsikit.splits import Splitting
@@ -56,12 +57,13 @@ def prepare(
     from yolo_ext.preparing.write import write_set
 
     source, out, place, findings = Path(source), Path(out), Path(labels) if labels else None, Findings()
-    if any(folder.is_dir() and out.resolve().is_relative_to(folder.resolve()) for folder in (source, place or source)):
-        raise OrsiError(f"{out} lies in the source's folder, which is never written to; choose an --out outside it")
     if tile and not (tile >= 32 and 0 <= (overlap or 0) < tile):
         raise OrsiError(f"--tile must be at least 32 and above --overlap, but got {tile} and {overlap or 0}")
     guard_output(out, inputs=[source, place or source, *reading.files, *label_options.areas], overwrite=overwrite)
     found = collect(source, place, label_options, masks, findings, oriented=oriented)
+    folders = [source if is_image(source) else found.root, *filter(None, [place])]
+    if any(folder.is_dir() and out.resolve().is_relative_to(folder.resolve()) for folder in folders):
+        raise OrsiError(f"{out} lies in the source's folder, which is never written to; choose an --out outside it")
     guard_output(out, inputs=[entry.image for entry in found.labels if entry.image], overwrite=overwrite)
     parts = check(found, label_options, reading, findings)
     raise_all(list(dict.fromkeys(findings.problems)))

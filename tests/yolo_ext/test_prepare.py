@@ -248,3 +248,63 @@ def test_earlier_results_and_the_source_are_safe(tmp_path):
         with pytest.raises(OrsiError, match=message):
             prepare(source, out=out)
     assert len(written(prepare(source, out=tmp_path / "out", overwrite=True))) == 2
+
+
+NWPU = "(10,20),(30,40),2"
+WIDE = str.maketrans("(),:", "\uff08\uff09\uff0c\uff1a")
+
+
+def prepared(tmp_path, files, source="", **settings):
+    root = lay_out(tmp_path / "source", {"images/a.png": 1, **files})
+    return prepare(root / source, out=tmp_path / "out", splitting=UNSPLIT, **settings)
+
+
+@pytest.mark.parametrize("text", [NWPU, f"gsd:0.5\n{SHIP}"])
+def test_full_width_punctuation_and_quoted_lists_read_like_plain_ones(tmp_path, text):
+    files = {"labels/a.txt": "\ufeff\r\n" + text.translate(WIDE), "train.txt": '\ufeff"D:\\images\\a.png"\t\r\n'}
+    assert written(prepared(tmp_path, files)) == {"train/a": [("ship", 10, 20, 30, 40)]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.txt", NWPU), ("a.txt", SHIP), ("a.xml", VOC), ("x.json", coco("a.png"))]
+)
+def test_utf16_is_named_and_reads_with_its_encoding(tmp_path, name, text):
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source" / name).write_text(text, encoding="utf-16")
+    with pytest.raises(OrsiError, match=f"{name}: not UTF-8 text"):
+        prepared(tmp_path, {})
+    result = prepared(tmp_path, {}, label_options=LabelOptions(encoding="utf-16"))
+    assert written(result) == {"train/a": [("ship", 10, 20, 30, 40)]}
+
+
+@pytest.mark.parametrize(
+    ("files", "source"),
+    [
+        ({"dataset.yaml": "path: .\ntrain: images\nnames: [car, ship]"}, ""),
+        ({"dataset.yaml": "classes: [car, ship]"}, ""),
+        ({"dataset.yaml": "classes: [car, ship]"}, "dataset.yaml"),
+        ({"dataset.yaml": "classes: [car, ship]", "labels/a.txt": "(10,20),(30,40),2"}, ""),
+        ({"data.yaml": "names: [car, ship]", "._data.yaml": "\0\5", "coco.yaml": "names: [man, dog]"}, ""),
+        ({"mine.yaml": "names: [car, ship]", "data.yaml": "names: [man, dog]"}, "mine.yaml"),
+        ({"Classes.txt": "car\nship"}, ""),
+    ],
+)
+def test_numbered_classes_take_the_names_that_the_user_gave(tmp_path, files, source):
+    result = prepared(tmp_path, {"labels/a.txt": YOLO, **files}, source)
+    assert (result.classes, written(result)) == (["car", "ship"], {"train/a": [("ship", 10, 20, 30, 40)]})
+
+
+def test_yolo_classes_without_names_keep_their_ids(tmp_path):
+    assert prepared(tmp_path, {"labels/a.txt": "2 .5 .5 .2 .2"}).classes == ["0", "1", "2"]
+
+
+def test_own_classes_in_nwpus_format_are_not_taken_for_nwpu(tmp_path):
+    result = prepared(tmp_path, {"labels/a.txt": NWPU}, label_options=LabelOptions(classes=("car", "boat")))
+    settings = yaml.safe_load(result.data.read_bytes())
+    assert (settings["title"], "gsd" in settings) == ("a", False)
+
+
+def test_a_folder_given_by_its_yaml_is_not_written_to(tmp_path):
+    source = lay_out(tmp_path / "source", LAYOUTS["yolo"])
+    with pytest.raises(OrsiError, match="source's folder"):
+        prepare(source / "data.yaml", out=source / "out")

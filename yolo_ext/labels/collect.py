@@ -1,20 +1,22 @@
 """Gather a folder's or a scene's labels, each with its image and split."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orsikit.dataset.descriptions import Description, find_dataset, known_descriptions
+from orsikit.dataset.descriptions import FILE_NAME, Description, find_dataset, known_descriptions
 from orsikit.errors import OrsiError
 from orsikit.listing import is_image, name_key
 from orsikit.masks import MaskOptions
-from yolo_ext.labels.formats import label_files, read_files, yolo_names
+from yolo_ext.labels.formats import YAML_SUFFIXES, label_files, read_files, yolo_names
 from yolo_ext.labels.mapped import read_mapped, read_painted
 from yolo_ext.labels.options import Format, LabelOptions
 from yolo_ext.labels.pairing import ImageIndex, pair_labels, read_split_lists, split_in, walk
 from yolo_ext.labels.records import Findings, Labels
 
+ULTRALYTICS_KEYS = re.compile(rb"^\W*(names|nc|train) *:", re.M)  # its data files are often called dataset.yaml too
 NEGATIVES = "negative image set"  # NWPU's images without objects, which share their names with those that have some
 
 
@@ -37,18 +39,21 @@ def collect(
     `source` is a folder, a known data set's name, an image, or a label file whose images lie in its folder.
     `oriented` asks for rotated boxes around outlines; formats that store corners keep them either way.
     """
+    given = [source] if source.suffix.lower() in YAML_SUFFIXES else []
     source, place, description = _locate(source, place)
     root, files = source if source.is_dir() else source.parent, list(walk(source))
     kind, found = _label_files(source, place, files, options)
     images = sorted(set(filter(is_image, files)).difference(found))
-    if kind == "nwpu":
+    own = description.classes if given or (root / FILE_NAME).is_file() else ()  # a folder's name says nothing of ids
+    classes = list(options.classes or (own if kind in ("nwpu", "yolo") else ()))
+    if kind == "nwpu" and not classes:
         description = known_descriptions()["nwpu-vhr10"]
-    classes = list(options.classes or (description.classes if kind == "nwpu" else ()))
+        classes = list(description.classes)
     if kind == "yolo" and not classes:
         above = [
             up for up in found[0].parents[:3] if up.is_relative_to(root) or "labels" in found[0].relative_to(up).parts
         ]
-        classes = yolo_names([found[0].parent, *above, root], findings, options.encoding)
+        classes = yolo_names([*given, found[0].parent, *above, root], findings, options.encoding)
 
     labels, declared = read_files(kind, found, classes, options, findings, oriented)
     named = any(name_key(image.stem) == name_key(found[0].stem) for image in images)
@@ -75,6 +80,9 @@ def collect(
     if "train" in listed.values():
         findings.count("images in no split list, left out", sum(bool(one.image and not one.split) for one in labels))
         labels = [entry for entry in labels if entry.split or not entry.image]
+    if kind == "yolo" and not classes:  # each keeps its id, though a lower one may never occur
+        ids = [int(name) for name in _classes(labels, ())]
+        classes = [str(number) for number in range(max(ids, default=-1) + 1)]
     return LabelSet(root, kind, labels, classes or _classes(labels, declared or description.classes), description)
 
 
@@ -84,8 +92,11 @@ def _locate(source: Path, place: Path | None) -> tuple[Path, Path | None, Descri
         raise OrsiError(f"{place}: no such file or folder; check the labels' path")
     if source.is_file() and is_image(source):
         return source, place, Description()
-    if source.is_file():
-        return source.parent, place or (None if source.suffix.lower() in (".yaml", ".yml") else source), Description()
+    if source.is_file() and source.suffix.lower() not in YAML_SUFFIXES:
+        return source.parent, place or source, Description()
+    settings = source if source.is_file() else source / FILE_NAME
+    if settings.is_file() and ULTRALYTICS_KEYS.search(settings.read_bytes()):
+        return settings.parent, place, Description()
     if source.suffix and not source.exists():
         raise OrsiError(f"{source}: no such file or folder; check the path")
     folder, description = find_dataset(source, "yolo_ext")
@@ -129,7 +140,7 @@ def _unlabelled(
         elif kind == "coco" or not expected or listed.get(image) == "test":
             passed[image.parent.relative_to(root).as_posix()] += 1
         else:
-            findings.problems.append(f"{image}: has no label file; add one (empty if it has no objects), or remove it")
+            findings.problems.append(f"{image}: has no label file; add one, even without objects, or remove it")
     findings.count("images without a label file, kept as background", len(backgrounds))
     for folder, count in passed.items():
         findings.count(f"images in '{folder}' without labels, left out", count)

@@ -1,6 +1,7 @@
 """Tell which files in a folder are labels, in which format, and read them."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from orsikit.errors import OrsiError
+from orsikit.listing import list_files
 from yolo_ext.labels.coco import read_coco
 from yolo_ext.labels.options import Format, LabelOptions
 from yolo_ext.labels.pairing import SPLIT_LIST
@@ -16,6 +18,7 @@ from yolo_ext.labels.text import read_dota, read_nwpu, read_yolo
 from yolo_ext.labels.voc import read_voc
 
 VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml")
+YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
 NO_LABELS = re.compile(r"(readme|licen[cs]e|notes?\.|requirements)", re.IGNORECASE)
 READERS = {"nwpu": read_nwpu, "dota": read_dota, "yolo": read_yolo, "voc": read_voc}
@@ -44,13 +47,17 @@ def label_files(place: Path, files: Sequence[Path], wanted: Format | None) -> tu
     return kind, found[kind]
 
 
-def yolo_names(folders: Sequence[Path], findings: Findings, encoding: str | None) -> list[str]:
-    """The class names in the first `data.yaml` or `classes.txt` of the folders; none where there is no such file."""
-    for folder in folders:
-        for path in [*sorted(folder.glob("*.y*ml")), *(folder / name for name in NAME_LISTS)]:
-            if not path.is_file() or not (text := findings.text_of(path, encoding)):
+def yolo_names(places: Sequence[Path], findings: Findings, encoding: str | None) -> list[str]:
+    """The class names in the first of the places that is or holds a `data.yaml` or `classes.txt`; else none."""
+    for place in places:
+        files = list_files(place, (*YAML_SUFFIXES, ".txt", ".names")) if place.is_dir() else [place]
+        yamls = sorted(
+            (one for one in files if one.suffix.lower() in YAML_SUFFIXES), key=lambda one: one.stem != "data"
+        )
+        for path in [*yamls, *(one for one in files if one.name.lower() in NAME_LISTS)]:
+            if not (text := findings.text_of(path, encoding)):
                 continue
-            if path.name in NAME_LISTS:
+            if path not in yamls:
                 return [line.strip() for line in text.split("\n") if line.strip()]
             try:
                 content = yaml.load(text, yaml.BaseLoader)  # names such as 'no' and '010' stay text
@@ -89,19 +96,20 @@ def read_files(
     return labels, list(dict.fromkeys(declared))
 
 
-def _head(path: Path) -> bytes:
+def _head(path: Path) -> str:
+    """Enough of a file to tell its format by ASCII marks. Whether it is text at all is judged when it is read."""
     with path.open("rb") as file:
-        return file.read(4096)
+        return unicodedata.normalize("NFKC", file.read(4096).decode("utf-8-sig", "replace").replace("\0", ""))
 
 
 def _format_of(path: Path) -> Format | None:
     suffix = path.suffix.lower()
     if suffix == ".json":
-        if b'"Feature' in (head := _head(path)):
+        if '"Feature' in (head := _head(path)):
             return "vector"
-        return "coco" if re.search(rb'"(images|annotations|categories|licenses)"', head) else None
+        return "coco" if re.search(r'"(images|annotations|categories|licenses)"', head) else None
     return (
-        "vector" if suffix in VECTOR_SUFFIXES else "voc" if suffix == ".xml" and b"<annotation" in _head(path) else None
+        "vector" if suffix in VECTOR_SUFFIXES else "voc" if suffix == ".xml" and "<annotation" in _head(path) else None
     )
 
 
@@ -109,7 +117,7 @@ def _text_format(texts: Sequence[Path]) -> Format:
     """The format that most of some files' first lines look like, so that one bad line decides nothing."""
     votes: list[Format] = []
     for path in texts[:: max(len(texts) // 50, 1)]:
-        for line in filter(bytes.strip, _head(path).splitlines()[:9]):
-            named = path.parent.name.lower().startswith("labeltxt") or re.search(rb"\s\S*[^-+.\deE\s]|:", line.strip())
-            votes.append("nwpu" if b")," in line.replace(b" ", b"") else "dota" if named else "yolo")
+        for line in filter(re.compile(r"\d").search, _head(path).splitlines()[:9]):
+            named = path.parent.name.lower().startswith("labeltxt") or re.search(r"\s\S*[^-+.\deE\s]|:", line.strip())
+            votes.append("nwpu" if re.search(r"\)\s*,", line) else "dota" if named else "yolo")
     return max(votes, key=votes.count, default="yolo")

@@ -79,7 +79,7 @@ def read_split_lists(
     for path in lists:
         split = split_in([path.stem]) or ""
         for number, line in enumerate((findings.text_of(path, encoding) or "").split("\n"), 1):
-            if not (name := line.strip()):
+            if not (name := line.strip().strip('"')):
                 continue
             entry = PureWindowsPath(name)  # takes either slash
             images = index.find((entry.with_suffix("") if is_image(Path(name)) else entry).as_posix(), split)

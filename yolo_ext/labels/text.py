@@ -1,6 +1,7 @@
 """The formats with one box a line: NWPU VHR-10, DOTA and YOLO."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -11,15 +12,16 @@ from yolo_ext.boxes import Boxes, corners_around
 from yolo_ext.labels.records import Findings, Labels, number, ordered
 
 Row = tuple[list[float], str, float, bool]  # corners, class, score, difficult
+MAX_UNNAMED = 10_000  # classes that have only their number
 NWPU_LINE = re.compile(r"\(([^(),]+),([^(),]+)\)\s*,\s*\(([^(),]+),([^(),]+)\)\s*,\s*(\S+)")
-DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*:\s*(.*)", re.IGNORECASE)
+DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates?)\s*[:\uff1a]\s*(.*)", re.IGNORECASE)
 
 
 def read_nwpu(path: Path, text: str, classes: Sequence[str], findings: Findings) -> Labels:
     """Lines of `(left,top),(right,bottom),class`, with classes counted from 1."""
 
     def parse(line: str) -> Row:
-        if not (match := NWPU_LINE.fullmatch(line)):
+        if not (match := NWPU_LINE.fullmatch(unicodedata.normalize("NFKC", line))):  # full-width punctuation too
             raise ValueError("expected (x1,y1),(x2,y2),class")
         return ordered(*map(number, match.groups()[:4])), _class_name(match[5], classes, first=1), 1, False
 
@@ -101,9 +103,9 @@ def boxes_of(rows: Sequence[Row]) -> Boxes:
 
 def _class_name(text: str, classes: Sequence[str], first: int) -> str:
     index = number(text) - first
-    if not index.is_integer() or index < 0 or (classes and index >= len(classes)):
-        last = f" to {first + len(classes) - 1}" if classes else ""
-        raise ValueError(f"unknown class {text[:40]}; classes are whole numbers from {first}{last}")
+    count = len(classes) or MAX_UNNAMED
+    if not index.is_integer() or not 0 <= index < count:
+        raise ValueError(f"unknown class {text[:40]}; classes are whole numbers from {first} to {first + count - 1}")
     return classes[int(index)] if classes else str(int(index))
 
 
