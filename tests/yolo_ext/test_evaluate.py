@@ -122,3 +122,9 @@ def test_an_outline_is_boxed_as_the_predictions_are(tmp_path, data):
         result = evaluate(pred=tmp_path / "found.csv", truth=tmp_path / "truth.gpkg", images=data / "images" / "a.tif")
         assert result.scores["map50_95"] == 1
         assert ("oriented boxes" in str(result)) == oriented
+
+
+def test_a_folder_with_a_submission_for_each_scene_is_read(tmp_path, data):
+    boxes = Boxes.of(corners_of([[100, 50, 140, 70]]), "ship", 0.9)
+    write_collection(tmp_path / "a.zip", [Labels(data / "a.txt", "a", boxes)], CLASSES)
+    assert evaluate(pred=tmp_path, truth=data).scores["ap50/ship"] == 1

@@ -99,21 +99,23 @@ def _features(path: Path, image: Path | None, findings: Findings) -> Boxes:
 def _read(place: Path, truth: LabelSet, findings: Findings) -> tuple[list[Labels], bool]:
     """Each image's predictions, and whether the format lists the images without any too."""
     files = [path for path in walk(place) if not path.name.endswith(".zones.csv")]
-    if place.suffix.lower() == ".zip" and place.is_file():
-        try:
-            with zipfile.ZipFile(place) as archive:
-                texts = {
-                    place / name: zipfile.Path(archive, name).read_text("utf-8-sig")
-                    for name in archive.namelist()
-                    if SUBMISSION.fullmatch(Path(name).name)
-                }
-        except (zipfile.BadZipFile, UnicodeError) as error:
-            raise OrsiError(f"{place}: not a DOTA submission in UTF-8 ({error})") from None
-        return _submission(texts, findings), False
     if submitted := [path for path in files if SUBMISSION.fullmatch(path.name)]:
         return _submission({path: findings.text_of(path) or "" for path in submitted}, findings), False
     if mapped := [path for path in files if path.suffix.lower() in vectors.SUFFIXES]:
         return [Labels(path, path.stem) for path in mapped], True
+    texts: dict[Path, str] = {}
+    for path in (path for path in files if path.suffix.lower() == ".zip"):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                texts |= {
+                    path / name: zipfile.Path(archive, name).read_text("utf-8-sig")
+                    for name in archive.namelist()
+                    if SUBMISSION.fullmatch(Path(name).name)
+                }
+        except (zipfile.BadZipFile, UnicodeError) as error:
+            raise OrsiError(f"{path}: not a DOTA submission in UTF-8 ({error})") from None
+    if texts:
+        return _submission(texts, findings), False
     if place.suffix.lower() == ".json" and (text := findings.text_of(place) or "").lstrip().startswith("["):
         return _coco_results(place, text, truth, findings), False
     kind, files = label_files(place, files, None)
