@@ -57,7 +57,7 @@ def predict(
         predict_scenes, work, [source], predictor=predictor, reading=reading, options=options, formats=FORMATS
     )
     if out and Path(out).suffix.lower() in COLLECTIONS and not is_single(source):
-        return predict_into_one(into, Path(out), output, predictor.info.classes)
+        return predict_into_one(into, Path(out), reading, output, predictor.info.classes)
     return into(out, output=output)
 
 

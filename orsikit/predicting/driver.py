@@ -57,11 +57,15 @@ def predict_scenes(
     """
     out, preview, zones = (Path(path).absolute() if path else None for path in (out, output.preview, output.zones))
     single = all(map(is_single, sources))
-    suffix = output.format and f".{output.format.lstrip('.')}"
+    suffix = output.format and f".{output.format.lstrip('.').lower()}"
     if single and out:
         if out.is_dir():
             raise OrsiError(f"{out} is a folder; for one scene, --out names a file ending in {', '.join(formats)}")
         suffix = out.suffix or out.name
+        if suffix.lower() == ".shp" and not suffix.islower():  # GDAL would write to another name
+            raise OrsiError(f"{out}: a Shapefile's suffix must be in lower case; end --out in .shp")
+    elif out and out.suffix.lower() in formats and not out.is_dir():
+        raise OrsiError(f"{out}: several scenes get a file each; give --out a folder, with --format {out.suffix[1:]}")
     if suffix and suffix.lower() not in formats:
         raise OrsiError(f"{out}: cannot write '{suffix}'; choose from {', '.join(formats)}")
     if single and preview and (preview.suffix.lower() not in previews or preview == out):
@@ -77,8 +81,10 @@ def predict_scenes(
     job = replace(run, images=images, name=images[0].stem if isinstance(images[0], Path) else "array")
     continued = output.resume and out is not None and bool(stopped_runs(out))  # what exists is then its own
     for path in filter(None, (out, preview, job.zones_table)):
-        guard_output(path, inputs=[*job.files, *others], overwrite=output.overwrite or continued)
+        guard_output(path, inputs=[*job.inputs, *others], overwrite=output.overwrite or continued)
     _announce(predictor)
+    if out is None:
+        log.info("No --out was given, so the result is summed up but not saved")
     return _timed(work, job)
 
 
@@ -90,7 +96,7 @@ def _predict_many(
     scenes, failures = find_scenes(sources)
     jobs = [run.in_folder(images, name) for name, images in scenes.items()]
     journal = run.out and _Journal(run.out, run.key, run.output.resume)
-    inputs = [*{file.parent for job in jobs for file in job.files}, *others]
+    inputs = [*{file.parent for job in jobs for file in job.inputs}, *others]
     for folder in map(Path, filter(None, (run.out, run.output.preview))):
         if folder.is_file():
             raise OrsiError(f"{folder} is a file; the results of several scenes need a folder")

@@ -1,7 +1,7 @@
 """From what the user named (files, folders, arrays or lists) to one job a scene, each with its own output names."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from orsikit.errors import OrsiError, raise_all
 from orsikit.listing import list_images, name_key, pair_files
 from orsikit.predicting.output import Output
 from orsikit.predicting.threads import Stopwatch
+from orsikit.scene.storage import files_behind
 
 Image = Path | np.ndarray
 Images = Path | str | np.ndarray | Sequence[Path | str | np.ndarray]
@@ -56,6 +57,11 @@ class Job:
         """The images that are files."""
         return [image for image in self.images if isinstance(image, Path)]
 
+    @property
+    def inputs(self) -> list[Path]:
+        """All files that hold its imagery, which no output may replace."""
+        return [source for file in self.files for source in files_behind(file)]
+
     def in_folder(self, images: tuple[Image, ...], name: str) -> "Job":
         """The job of one scene, where this job's `out` and preview are folders."""
         out = self.out and self.out / f"{name}{self.output.format or ''}"
@@ -65,7 +71,9 @@ class Job:
 
 def is_single(source: Images) -> bool:
     """Whether `source` is one file or array, and no folder or list."""
-    return isinstance(source, np.ndarray) or (isinstance(source, str | os.PathLike) and not Path(source).is_dir())
+    if isinstance(source, str | os.PathLike):
+        return not Path(source).is_dir()
+    return isinstance(source, np.ndarray) or not isinstance(source, Iterable)
 
 
 def as_image(source: object) -> Image:

@@ -10,6 +10,7 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
+from orsikit.scene.collar import SURVEY_SIDE
 from orsikit.scene.grid import Grid
 from orsikit.scene.resample import Masked, read_onto
 from orsikit.scene.storage import open_storage
@@ -39,7 +40,7 @@ class Polygons:
 
 
 class MaskRaster:
-    """The pixels of a raster that are not zero."""
+    """The pixels of a raster that are not zero, or not nodata where that is its background."""
 
     def __init__(self, path: Path, image: Grid) -> None:
         self._storage = open_storage(path)
@@ -53,6 +54,11 @@ class MaskRaster:
                 )
             self._grid = image
         self._grid = replace(self._grid, crs=self._grid.crs or image.crs)
+        self._bands = [band for band, colour in enumerate(self._storage.colours, 1) if colour != "alpha"]
+        self._clear = 0.0
+        if nodata := self._storage.nodata:
+            survey = self._storage.read(self._bands, self._grid.window, -(-max(self._grid.shape) // SURVEY_SIDE))
+            self._clear = nodata if survey.all() else 0.0
 
     def covers(self, grid: Grid) -> np.ndarray:
         """H x W on any grid, true where the mask is set."""
@@ -60,8 +66,8 @@ class MaskRaster:
         return read_onto(self._read, self._grid, grid, blank)[0][..., 0] > 127
 
     def _read(self, window: Window) -> Masked:
-        bands = [band for band, colour in enumerate(self._storage.colours, 1) if colour != "alpha"]
-        marked = (np.abs(self._storage.read(bands, window)) > 0).any(axis=2, keepdims=True)
+        values = self._storage.read(self._bands, window)
+        marked = ((values != 0) & (values != self._clear) & ~np.isnan(values)).any(axis=2, keepdims=True)
         return marked * np.uint8(255), np.ones(marked.shape[:2], bool)
 
     def close(self) -> None:

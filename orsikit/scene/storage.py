@@ -6,7 +6,7 @@ import threading
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -108,6 +108,18 @@ def open_dataset(path: Path, mode: str = "r", **profile: object) -> Any:
     warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # catch_warnings is not safe among threads
     limit_gdal_cache()
     return rasterio.open(path, mode, **profile)
+
+
+def files_behind(path: Path) -> set[Path]:
+    """`path` and, for a VRT, all the files that it draws on."""
+    found, waiting = set(), [path]
+    while waiting:
+        file = waiting.pop()
+        if file not in found and file.suffix.lower() == ".vrt":
+            with suppress(RasterioError, CPLE_BaseError), open_dataset(file) as dataset:  # reading reports a bad one
+                waiting += [Path(os.path.normpath(name)) for name in dataset.files]
+        found.add(file)
+    return found
 
 
 def _has_sidecar(path: Path) -> bool:
@@ -258,7 +270,11 @@ class _Dataset(Storage):
                 self._whole = self._whole or _Array(self._dataset.read().transpose(1, 2, 0))
                 return self._whole.read(bands, window, step)
             values = np.empty((-(-window.height // step), -(-window.width // step), len(bands)), self.dtype)
-            self._dataset.read(list(bands), window=window, out=values.transpose(2, 0, 1))
+            if len(set(self._dataset.dtypes)) == 1:
+                self._dataset.read(list(bands), window=window, out=values.transpose(2, 0, 1))
+            else:  # a stack of files; rasterio reads one type at a time
+                for index, band in enumerate(bands):
+                    values[..., index] = self._dataset.read(band, window=window, out_shape=values.shape[:2])
         return values
 
     def read_mask(self, window: Window) -> np.ndarray | None:

@@ -110,6 +110,17 @@ def test_grey_palette_and_alpha(tmp_path, tif, picture):
         assert (valid == seen).all() and (pixels[seen] == picture[seen]).all()
 
 
+def test_a_stack_of_bands_of_several_types(tmp_path, tif, picture):
+    tif(picture)
+    bands = "".join(
+        f'<VRTRasterBand dataType="{kind}" band="{band}"><SimpleSource><SourceBand>{band}</SourceBand>'
+        '<SourceFilename relativeToVRT="1">scene.tif</SourceFilename></SimpleSource></VRTRasterBand>'
+        for band, kind in enumerate(("Byte", "UInt16", "Float32"), 1)
+    )
+    (tmp_path / "stack.vrt").write_text(f'<VRTDataset rasterXSize="160" rasterYSize="120">{bands}</VRTDataset>')
+    same(tmp_path / "stack.vrt", picture)
+
+
 def test_bands_come_from_the_flag_the_checkpoint_or_colour_tags(tif, picture):
     path = tif(np.dstack([picture[..., ::-1], picture[..., :2]]), photometric="minisblack")
     with pytest.raises(OrsiError, match=r"5 bands.*--bands"):
@@ -153,7 +164,9 @@ def test_clouds_as_polygons_or_as_a_coarser_raster(tmp_path, tif, picture):
     grid = Raster(path).grid
     write_vectors(tmp_path / "cloud.geojson", Features(np.array([shapely.box(40, 20, 100, 60)])), grid)
     coarse = tif(cloud[::2, ::2].astype(np.uint8), "cloud.tif", transform=grid.resized(80, 60).transform)
-    for mask in (tmp_path / "cloud.geojson", coarse):
+    on_nodata = tif(np.where(cloud, 1, -9999).astype(np.float32), "on-nodata.tif", nodata=-9999)
+    as_nodata = tif(cloud * np.uint8(255), "as-nodata.tif", nodata=255)
+    for mask in (tmp_path / "cloud.geojson", coarse, on_nodata, as_nodata):
         assert (read_image(path, Reading(mask=mask))[1] == ~cloud).all()
     with pytest.raises(OrsiError, match="80 x 60"):
         read_image(picture, Reading(mask=coarse))

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-import rasterio
+import rasterio.shutil
 from PIL import Image
 
 from orsikit.cli import run as run_command
@@ -104,6 +104,9 @@ def test_a_folders_format_and_previews(tmp_path, tif, run, picture):
 def test_nothing_is_overwritten_unless_told_and_never_an_input(tmp_path, tif, run, picture, photos):
     scene, out, forced = tif(picture), tmp_path / "map.tif", Output(overwrite=True)
     out.write_bytes(b"earlier")
+    part, mosaic = tif(picture, "photos/parts/part.tif"), photos / "parts" / "deeper" / "part.vrt"
+    mosaic.parent.mkdir()
+    rasterio.shutil.copy(part, mosaic, driver="VRT")
     for source, flags, cause in [
         (scene, {"out": out}, "already exists"),
         (scene, {"out": out, "output": RESUME}, "already exists"),
@@ -115,6 +118,10 @@ def test_nothing_is_overwritten_unless_told_and_never_an_input(tmp_path, tif, ru
         ([scene], {"out": photos}, "already exists"),
         ([scene], {"out": photos, "output": RESUME}, "already exists"),
         (photos, {}, "--out"),
+        (photos, {"out": tmp_path / "all.gpkg"}, "a folder, with --format gpkg"),
+        (scene, {"out": tmp_path / "MAP.SHP"}, "lower case"),
+        (mosaic, {"out": part, "output": forced}, "replace the input"),
+        (Image.fromarray(picture), {}, "a path or a NumPy array"),
     ]:
         with pytest.raises(OrsiError, match=cause):
             run(source, **flags)

@@ -168,10 +168,22 @@ def test_a_folder_goes_into_one_submission_despite_a_bad_file(tmp_path, scene):
     assert ["bad.png" in failure for failure in result.failures] == [True]
     lines = zipfile.Path(tmp_path / "all.zip", "Task2_ship.txt").read_text(encoding="utf-8").splitlines()
     assert (len(lines), lines[0]) == (5, "b 0.75000 10.00 20.00 40.00 30.00")
+    scene.with_name("bad.png").write_bytes(scene.with_name("b.png").read_bytes())
+    assert not predict(scene.parent, out=tmp_path / "all.zip", output=Output(resume=True)).failures
+    assert len(zipfile.Path(tmp_path / "all.zip", "Task2_ship.txt").read_text(encoding="utf-8").splitlines()) == 6
     predict(scene.parent, out=tmp_path / "all.json")
     images = json.loads((tmp_path / "all.json").read_bytes())["images"]
-    assert [image["file_name"] for image in images] == ["b.png", "scene.tif"]
+    assert [image["file_name"] for image in images] == ["b.png", "bad.png", "scene.tif"]
     assert {path.name for path in tmp_path.iterdir()} == {"in", "all.zip", "all.json"}
+
+
+def test_one_file_for_all_replaces_no_input_and_is_not_emptied_by_failures(tmp_path, scene):
+    out = tmp_path / "all.json"
+    out.write_bytes(b"earlier")
+    with pytest.raises(OrsiError, match="replace the input"):
+        predict([scene], out=out, reading=Reading(aoi=out), output=Output(overwrite=True))
+    assert len(predict([tmp_path / "missing.tif"], out=out, output=Output(overwrite=True)).failures) == 1
+    assert out.read_bytes() == b"earlier"
 
 
 def test_a_stopped_run_continues_to_the_same_result(tmp_path, scene, network):
