@@ -36,7 +36,7 @@ def reproduce(
     from orsikit.training.study import Study
 
     folder = Path(out or f"runs/changedet/{experiment}")
-    study = Study(ChangeJob(), "fca-ef-base", "Jilin-1", data, folder, budget, masks)
+    study = Study(ChangeJob(), "fca-ef-base", "Jilin-1", data, folder, budget, masks, damaged=damaged)
     recipe = "The paper gives no loss, optimiser or schedule; these are ours. Scores are the change class's, at 0.5."
     if experiment == "filling":
         return label_study(study, Path(damaged) if damaged else None, recipe)

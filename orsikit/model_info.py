@@ -42,6 +42,11 @@ class ModelInfo:
     gsd: tuple[float, float] | None = None
     trained_on: str = ""
 
+    @property
+    def outputs(self) -> int:
+        """The channels of a change network's logits: one where it is binary."""
+        return len(self.classes) if len(self.classes) > 2 else 1
+
     def to_json(self) -> str:
         """The text stored under `METADATA_KEY`."""
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)})

@@ -1,5 +1,6 @@
 """A job's networks and weights by name. Nothing here imports PyTorch before a network is really built."""
 
+import inspect
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -44,15 +45,27 @@ class Zoo:
 
     def build(self, info: ModelInfo) -> "nn.Module":
         """The network with random weights. A change network is also told its output channels: one where binary."""
-        if self.task == "sod":
-            return self.constructor(info.model)(bands=info.bands)
-        return self.constructor(info.model)(bands=info.bands, outputs=len(info.classes) if len(info.classes) > 2 else 1)
+        from torch import nn
+
+        constructor = self.constructor(info.model)
+        arguments = {"bands": info.bands} | ({} if self.task == "sod" else {"outputs": info.outputs})
+        try:
+            inspect.signature(constructor).bind(**arguments)
+        except TypeError as error:
+            call = f"{info.model.rpartition(':')[2]}({'=, '.join(arguments)}=)"
+            raise OrsiError(f"{info.model} cannot be called as {call}: {error}") from None
+        network = constructor(**arguments)
+        if not isinstance(network, nn.Module):
+            raise OrsiError(f"{info.model} gives {type(network).__name__}, not an nn.Module")
+        return network
 
     def find(self, weights: Path | str | None) -> Path:
         """The file that `--weights` means: itself, a run folder's best, or the bundled one."""
         if weights is None or str(weights) == BUNDLED:
             return Path(pkgutil.resolve_name(self.task).__file__).with_name("bundled") / f"{self.default}.safetensors"
         path = Path(weights) / BEST if Path(weights).is_dir() else Path(weights)
+        if not path.is_file() and Path(weights).is_dir():
+            raise OrsiError(f"{weights} has no {BEST}; continue its training with --resume, or name a checkpoint file")
         if not path.is_file():
             raise OrsiError(f"{path}: no such file; --weights takes a checkpoint, a run folder or an exported model")
         return path

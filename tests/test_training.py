@@ -19,11 +19,17 @@ import changedet.train
 import sod.train
 from changedet.reproduce import reproduce as reproduce_change
 from changedet.weights import ZOO as CHANGE
+from orsikit.checkpoint import write_checkpoint
 from orsikit.errors import OrsiError
+from orsikit.files import cache_folder
+from orsikit.masks import MaskOptions
+from orsikit.model_info import ModelInfo
 from orsikit.runtime import Compute
 from orsikit.training import Budget, Recipe, Training
 from orsikit.training.batches import Batches
 from orsikit.training.loop import Trainer
+from orsikit.training.settings import settle
+from orsikit.training.state import State
 from orsikit.training.store import Decoded
 from sod.job import SaliencyJob
 from sod.reproduce import reproduce as reproduce_saliency
@@ -190,6 +196,7 @@ def test_nothing_is_lost_or_mixed(data, tmp_path):
         ({"resume": True, "batch": 2}, "started with batch 4"),
         ({"overwrite": True, "model": "eglanut"}, "choose from eglanet, eglanet-lite"),
         ({"overwrite": True, "batch": 0}, "batch is 0"),
+        ({"overwrite": True, "workers": -1}, "workers is -1"),
         ({"overwrite": True, "device": "cuda:99"}, "no such device"),
         (
             {"overwrite": True, "config": tmp_path / "bad.yaml"},
@@ -206,6 +213,116 @@ def test_nothing_is_lost_or_mixed(data, tmp_path):
     with pytest.raises(OrsiError, match="is a sod model"):
         CHANGE.load(run["out"])
     assert (tmp_path / "run" / "best.safetensors").read_bytes() == before
+
+
+def test_a_run_in_progress_is_left_alone(data, tmp_path, monkeypatch):
+    def intrude(_):
+        monkeypatch.undo()
+        for changes in ({}, {"overwrite": True}, {"resume": True}):
+            with pytest.raises(OrsiError, match=r"already exists|in use by another run"):
+                sod.train.train(data=data["sod"], out=tmp_path, options=options("sod", **changes))
+
+    (tmp_path / ".decoded" / "train").mkdir(parents=True)  # as a kill while decoding leaves it
+    before_step(monkeypatch, 1, intrude)
+    assert sod.train.train(data=data["sod"], out=tmp_path, options=options("sod", epochs=1)).best["epoch"] == 1
+
+
+def test_earlier_weights_outlive_a_mistaken_restart(data, tmp_path):
+    run = {"data": data["sod"], "out": tmp_path}
+    sod.train.train(**run, options=options("sod", epochs=1))
+    before = (tmp_path / "best.safetensors").read_bytes()
+    with pytest.raises(OrsiError, match="would replace the input"):
+        sod.train.train(**run, options=options("sod", weights=tmp_path, overwrite=True))
+    (tmp_path / "last.safetensors").unlink()
+    with pytest.raises(OrsiError, match=r"no last\.safetensors to resume from"):
+        sod.train.train(out=tmp_path, options=Training(resume=True))
+    (tmp_path / "last.safetensors").write_bytes(before)
+    with pytest.raises(OrsiError, match="not the state of this run"):
+        sod.train.train(out=tmp_path, options=Training(resume=True))
+    assert (tmp_path / "best.safetensors").read_bytes() == before
+
+
+def test_a_run_stopped_before_its_first_validation(data, tmp_path, monkeypatch):
+    run = tmp_path / "run"
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        before_step(patch, 1, lambda _: sys.exit())
+        changedet.train.train(data=data["changedet"], out=run, options=options("changedet", minutes=9))
+    with pytest.raises(OrsiError, match=r"has no best\.safetensors; .*--resume"):
+        CHANGE.predictor(run)
+    with pytest.raises(OrsiError, match="not the state of this run's network"):  # it has other classes
+        changedet.train.train(data=draw(tmp_path / "data", "changedet", 2), out=run, options=Training(resume=True))
+    assert changedet.train.train(out=run, options=Training(resume=True, epochs=1, device="cpu")).best["epoch"] == 1
+    assert "minutes: null" in (run / "config.yaml").read_text(encoding="utf-8")
+
+
+def test_a_recipe_follows_the_weights_and_holds_in_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_checkpoint(Path("w.safetensors"), {}, ModelInfo("changedet", "fca-ef-base", ("a", "b"), 256))
+    assert settle(CHANGE, "pairs", None, Training(weights="w.safetensors"), MaskOptions())[1].lr == 3e-4
+
+    shutil.copy(EXAMPLE, "own.py")
+    Path("pairs").mkdir()
+    Path("own.yaml").write_text("model: own.py:SmallPair\ndata: pairs\nweights: w.safetensors\n", encoding="utf-8")
+    recipe = settle(CHANGE, None, None, Training(config="own.yaml"), MaskOptions())[1]
+    paths = [str(tmp_path.resolve() / name) for name in ("own.py:SmallPair", "pairs", "w.safetensors")]
+    assert [recipe.model, recipe.data, recipe.weights] == paths
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("def Net(bands): ...", r"cannot be called as Net\(bands=, outputs=\)"),
+        ("def Net(bands, outputs): ...", "gives NoneType, not an nn.Module"),
+        ("def Net(bands, outputs): return nn.Conv2d(6, 2, 1)", "returns 2 x 2 x 64 x 64 .* not 2 x 1 x 64 x 64"),
+        ("def Net(bands, outputs): return nn.Conv2d(6, 1, 3)", "returns 2 x 1 x 62 x 62"),
+        (
+            "class Net(nn.Conv2d):\n def __init__(self, bands, outputs): super().__init__(6, 1, 1)\n"
+            " def forward(self, x): return [super().forward(x)]",
+            "returns a list in evaluation",
+        ),
+    ],
+)
+def test_a_misshapen_own_network_is_named_before_the_run_begins(code, message, data, tmp_path):
+    (tmp_path / "own.py").write_text(f"from torch import nn\n{code}\n", encoding="utf-8")
+    own = options("changedet", model=f"{tmp_path / 'own.py'}:Net", epochs=0.1)
+    with pytest.raises(OrsiError, match=message):
+        changedet.train.train(data=data["changedet"], out=tmp_path / "run", options=own)
+    assert not list((tmp_path / "run").iterdir())
+
+
+def test_a_network_may_hold_3d_convolutions():
+    network = torch.nn.ModuleList([torch.nn.Conv3d(2, 2, 3), torch.nn.Conv2d(2, 2, 3)])
+    State(network, Recipe("own"), torch.device("cpu"))
+    assert network[1].weight.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_a_full_disk_while_decoding_is_named(data, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("12288 requested and 0 written")  # all that NumPy says
+
+    monkeypatch.setattr(np, "save", fail)
+    with pytest.raises(OSError, match="free some disk space"):
+        sod.train.train(data=data["sod"], out=tmp_path, options=options("sod"))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("runtime", ["openvino", "onnx"])
+def test_a_damaged_compiled_model_is_made_again(runtime, tmp_path):
+    info, path = ModelInfo("sod", MODELS["sod"], ("a", "b"), 64), tmp_path / "w.safetensors"
+    write_checkpoint(path, SALIENCY.build(info).state_dict(), info)
+    compiled, eager = (SALIENCY.predictor(path, Compute("cpu", name, model=info.model)) for name in (runtime, "torch"))
+    (cache_folder("compiled") / f"{compiled.key}.onnx").write_bytes(b"")
+    pixels = np.full((1, 64, 64, 3), 200, np.uint8)
+    np.testing.assert_allclose(compiled(pixels), eager(pixels), atol=1e-4)
+
+
+def test_an_experiment_is_sized_for_its_bands_and_keeps_to_its_damaged_labels(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("changedet.label_study.label_study", lambda study, *_: study.row("own"))
+    (tmp_path / "own.yaml").write_text(f"model: '{MODELS['changedet']}'\nbands: [1, 2]\n", encoding="utf-8")
+    run = {"data": data["changedet"], "out": tmp_path / "out", "budget": Budget(config=tmp_path / "own.yaml")}
+    assert reproduce_change("filling", **run).facts["M params"] == (4 * 16 * 9 + 16 * 16 * 9 + 2 * 32 + 17) / 1e6
+    with pytest.raises(OrsiError, match=r"other settings \(damaged None\)"):
+        reproduce_change("filling", **run, damaged=tmp_path)
 
 
 @both

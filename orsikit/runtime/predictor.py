@@ -6,6 +6,7 @@ import logging
 import shutil
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -94,14 +95,19 @@ def open_predictor(source: Path, task: Task, compute: Compute, load: Load) -> Pr
 @functools.lru_cache(maxsize=4)
 def _open(predictor: Predictor) -> Engine:
     source, runtime = predictor.source, predictor.compute.runtime
+    engine = OnnxEngine if runtime == "onnx" else OpenVinoEngine
     if source.suffix in (".onnx", ".xml"):
         if runtime == "torch" or (runtime == "onnx" and source.suffix == ".xml"):
             raise OrsiError(f"{source} cannot run in {runtime}; leave --runtime out")
-    elif runtime == "torch" or (runtime == "auto" and _wants_gpu(predictor.compute.device)):
+        return engine(source, predictor.task)
+    if runtime == "torch" or (runtime == "auto" and _wants_gpu(predictor.compute.device)):
         return TorchEngine(*predictor.load(source), predictor.compute.device)
-    else:
-        source = _compiled(predictor)
-    return (OnnxEngine if runtime == "onnx" else OpenVinoEngine)(source, predictor.task)
+    compiled = cache_folder("compiled") / f"{predictor.key}.onnx"
+    if compiled.exists():
+        with suppress(OrsiError):  # a damaged file is made again
+            return engine(compiled, predictor.task)
+    _compile(predictor, compiled)
+    return engine(compiled, predictor.task)
 
 
 def _wants_gpu(device: str) -> bool:
@@ -114,12 +120,9 @@ def _wants_gpu(device: str) -> bool:
     return torch.cuda.is_available()
 
 
-def _compiled(predictor: Predictor) -> Path:
-    path = cache_folder("compiled") / f"{predictor.key}.onnx"
-    if not path.exists():
-        from orsikit.runtime.export import write_onnx
+def _compile(predictor: Predictor, path: Path) -> None:
+    from orsikit.runtime.export import write_onnx
 
-        network, info = predictor.load(predictor.source)
-        log.info("Compiling %s for this machine, once", predictor.source.name)
-        write_onnx(network, info, path)
-    return path
+    network, info = predictor.load(predictor.source)
+    log.info("Compiling %s for this machine, once", predictor.source.name)
+    write_onnx(network, info, path)

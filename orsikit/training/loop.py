@@ -67,6 +67,8 @@ class Trainer:
         share = self._share()
         if share < 1:  # a finished run may have been given more epochs or minutes
             progress.share = min(progress.share, share)
+        elif world.rank == 0:
+            log.info("Nothing is left to train: --epochs and --minutes count from the run's start")
         with _interruptions() as interrupted, self._bar(share) as bar:
             while progress.share < 1:
                 if share < 1:
@@ -133,7 +135,7 @@ class Trainer:
         """The mean loss since the last validation; NaN in it, or in the weights, ends the run."""
         loss = torch.stack(self.losses).mean().item() if self.losses else 0.0
         if not all(self.world.gather(math.isfinite(loss) and (not weights_too or self.state.is_finite()))):
-            kept = f"{self.folder.last} is the last good state" if self.folder.last.exists() else "nothing was saved"
+            kept = f"{self.folder.last} is the last good state"
             raise OrsiError(f"the loss became NaN by step {self.progress.step}; {kept}; train with a lower --lr")
         return loss
 

@@ -2,13 +2,17 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 import yaml
+from filelock import FileLock, Timeout
 
-from orsikit.files import atomic
+from orsikit.errors import OrsiError
+from orsikit.files import atomic, cache_folder, fingerprint
 from orsikit.report.figures import Panel, write_curves
 from orsikit.report.pictures import write_grid
 from orsikit.training.recipe import Recipe
@@ -29,10 +33,26 @@ class RunFolder:
         for file in (self.last, self.best, self.config, self.metrics, self.curves, self.samples):
             file.unlink(missing_ok=True)
 
-    def tidy(self) -> None:
-        """Delete the decoded samples and whatever a kill left half written."""
-        for folder in (self.decoded, *self.path.glob(".partial-*")):
-            shutil.rmtree(folder, ignore_errors=True)
+    def is_unused(self) -> bool:
+        """Whether it is a folder with no more in it than a kill before the first step leaves."""
+        return self.path.is_dir() and set(self.path.iterdir()) <= set(self._scratch())
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep this machine's other runs out, then delete the decoded samples and whatever a kill left half written."""
+        try:
+            lock = FileLock(cache_folder("locks") / fingerprint(self.path.resolve())).acquire(blocking=False)
+        except Timeout:
+            raise OrsiError(f"{self.path} is in use by another run; wait for it, or choose another --out") from None
+        with lock:
+            try:
+                yield
+            finally:
+                for folder in self._scratch():
+                    shutil.rmtree(folder, ignore_errors=True)
+
+    def _scratch(self) -> list[Path]:
+        return [self.decoded, *self.path.glob(".partial-*")]
 
     def write_recipe(self, recipe: Recipe) -> None:
         """Write the recipe in full, in the form that `--config` takes."""

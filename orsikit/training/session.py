@@ -1,12 +1,14 @@
 """Set a run up, from the data set to the first weights, and hand it to the loop."""
 
+import copy
 import logging
 import os
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from orsikit.checkpoint import read_weights
 from orsikit.dataset import Dataset, open_dataset, survey
@@ -15,6 +17,7 @@ from orsikit.files import fingerprint, guard_output
 from orsikit.masks import MaskOptions
 from orsikit.model_info import ModelInfo
 from orsikit.nn.backbone import MobileNet, transfer
+from orsikit.plugins import is_plugin
 from orsikit.sample import sample_folder
 from orsikit.scene import Reading
 from orsikit.training.batches import Batches
@@ -37,13 +40,10 @@ def train(
     job: Job, data: Path | str | None, out: Path | str | None, options: Training, masks: MaskOptions
 ) -> TrainingResult:
     """Train or resume one run of `job`."""
-    with join(options.device) as world:
+    with join(options.device) as world, ExitStack() as held:
         folder, recipe = world.once(lambda: settle(job.zoo, data, out, options, masks))
-        try:
-            return _run(job, folder, recipe, options, world)
-        finally:
-            if world.rank == 0:
-                folder.tidy()
+        world.once(lambda: held.enter_context(folder.claimed()))
+        return _run(job, folder, recipe, options, world)
 
 
 def open_data(job: Job, recipe: Recipe) -> Dataset:
@@ -58,19 +58,21 @@ def _run(job: Job, folder: RunFolder, recipe: Recipe, options: Training, world: 
     resuming = options.resume and folder.last.exists()
     torch.manual_seed(recipe.seed)
     network = job.zoo.build(info)
+    if is_plugin(recipe.model):
+        _check_outputs(network, info, training[0].shape[0], world.device)
     if not resuming:
         _pretrain(network, job, recipe)
     state = State(network, recipe, world.device)
+    state.progress.data = data
     if resuming:
         state.load(folder.last, info)
-        if state.progress.data != data:
-            raise OrsiError(f"{folder.path} was started on other data; fine-tune from it with --weights instead")
-    state.progress.data = data
 
     def begin() -> None:
         if not resuming:
             folder.clear()
         folder.write_recipe(recipe)
+        if not resuming:  # so that a kill never leaves a best checkpoint without a state to resume from
+            state.save(folder.last, info)
         size = sum(parameter.numel() for parameter in network.parameters()) / 1e6
         verb = f"Resuming at step {state.progress.step}:" if resuming else "Training"
         log.info("%s %s (%.2f M parameters) on %s, in %s", verb, recipe.model, size, world.device, folder.path)
@@ -117,6 +119,23 @@ def _read_data(job: Job, folder: RunFolder, recipe: Recipe) -> tuple[list[Decode
     )
     data = fingerprint(*((sample.name, sample.shape, sample.centres.tobytes()) for sample in everything))
     return training, held_out, info, data
+
+
+@torch.no_grad()
+def _check_outputs(network: nn.Module, info: ModelInfo, channels: int, device: torch.device) -> None:
+    """A wrong shape would fail only at the first validation or, with a channel too many, learn the wrong thing."""
+    wanted = [(2, count, info.size, info.size) for count in ((1, 2) if info.task == "sod" else (info.outputs,))]
+    trial, pixels = copy.deepcopy(network).to(device), torch.rand(2, channels, info.size, info.size, device=device)
+    for mode in ("evaluation", "training"):
+        output = trial.train(mode == "training")(pixels)
+        if mode == "training" and isinstance(output, list | tuple):
+            output = output[0]
+        if not isinstance(output, Tensor) or output.shape not in wanted:
+            found = " x ".join(map(str, output.shape)) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+            raise OrsiError(
+                f"{info.model} returns {found} in {mode} mode, not {' x '.join(map(str, wanted[0]))} logits; "
+                "see 'Your own network' in docs/architecture.md"
+            )
 
 
 def _pretrain(network: nn.Module, job: Job, recipe: Recipe) -> None:

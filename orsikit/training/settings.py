@@ -33,20 +33,25 @@ def settle(
         raise_all(
             [f"{folder.path} was started with {key} {getattr(recipe, key)}; leave that flag out" for key in fixed]
         )
+        if folder.best.exists() and not folder.last.exists():
+            raise OrsiError(f"{folder.path} has no {folder.last.name} to resume from; fine-tune from it with --weights")
     else:
         if options.resume and data is None:
             raise OrsiError(f"{folder.path} holds no run to resume; give the run's folder as --out")
-        folder.tidy()
-        guard_output(folder.path, overwrite=options.overwrite)
-        recipe = _from_file(zoo, options)
         if "weights" in flags and "model" not in flags:
             flags["model"] = _model_of(zoo, flags["weights"])
+        recipe = _from_file(zoo, options.config, flags.get("model"))
+        weights = flags.get("weights", recipe.weights)
+        inputs = [zoo.find(weights)] if weights else []
+        guard_output(folder.path, inputs=inputs, overwrite=options.overwrite or folder.is_unused())
         if data is None and recipe.data is None:
             small = {key: value for key, value in SAMPLE_SETTINGS.items() if key not in flags}
             log.info("No --data given: training on the generated sample%s", "".join(f", {k} {small[k]}" for k in small))
             flags |= small
     recipe = replace(recipe, **flags)
     raise_all(recipe.out_of_range() + ([] if recipe.epochs or recipe.minutes else ["give epochs or minutes"]))
+    if options.workers is not None and options.workers < 0:
+        raise OrsiError(f"workers is {options.workers}; give a value from 0 up")
     zoo.constructor(recipe.model)
     return folder, recipe
 
@@ -57,19 +62,26 @@ def data_reference(data: Path | str) -> str:
 
 
 def _flags(data: Path | str | None, options: Training, masks: MaskOptions) -> dict[str, Any]:
-    """The recipe's keys that flags set, with paths made absolute so that the run resumes from any folder."""
+    """The recipe's keys that flags set. Either of `--epochs` and `--minutes` replaces the recipe's whole length."""
     flags = {f.name: value for f in fields(Recipe) if (value := getattr(options, f.name, None)) is not None}
-    if options.minutes is not None and options.epochs is None:
-        flags["epochs"] = None
+    if options.minutes is not None or options.epochs is not None:
+        flags |= {"epochs": options.epochs, "minutes": options.minutes}
     if options.bands:
         flags["bands"] = tuple(options.bands)
-    if options.model:
-        flags["model"] = anchored(options.model)
-    if options.weights and options.weights != BUNDLED:
-        flags["weights"] = str(Path(options.weights).resolve())
-    if data is not None:
-        flags["data"] = data_reference(data)
+    flags |= _paths(options.model, options.weights, data)
     return flags | ({"masks": masks} if masks != MaskOptions() else {})
+
+
+def _paths(model: str | None, weights: Path | str | None, data: Path | str | None) -> dict[str, Any]:
+    """Those that are given, made absolute so that the run resumes from any folder."""
+    paths = {}
+    if model:
+        paths["model"] = anchored(model)
+    if weights:
+        paths["weights"] = BUNDLED if str(weights) == BUNDLED else str(Path(weights).resolve())
+    if data is not None:
+        paths["data"] = data_reference(data)
+    return paths
 
 
 def _default_folder(zoo: Zoo, resume: bool) -> Path:
@@ -78,16 +90,13 @@ def _default_folder(zoo: Zoo, resume: bool) -> Path:
     return earlier[-1].parent if resume and earlier else free_path(first)
 
 
-def _from_file(zoo: Zoo, options: Training) -> Recipe:
+def _from_file(zoo: Zoo, config: Path | str | None, model: str | None) -> Recipe:
     """The recipe that `--config` names, else the one named like the model, else the bundled model's."""
     recipes = shelf("cfg") / zoo.task
-    own = options.model in zoo.networks and (recipes / f"{options.model}.yaml").exists()
-    path = (
-        find_yaml(options.config, recipes)
-        if options.config
-        else recipes / f"{options.model if own else zoo.default}.yaml"
-    )
-    return read_yaml(path, Recipe)
+    own = model in zoo.networks and (recipes / f"{model}.yaml").exists()
+    path = find_yaml(config, recipes) if config else recipes / f"{model if own else zoo.default}.yaml"
+    recipe = read_yaml(path, Recipe)
+    return replace(recipe, **_paths(recipe.model, recipe.weights, recipe.data))
 
 
 def _model_of(zoo: Zoo, weights: str) -> str:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from orsikit.checkpoint import RESUME_PREFIX, read_checkpoint, write_checkpoint
+from orsikit.errors import OrsiError
 from orsikit.model_info import ModelInfo
 from orsikit.nn.backbone import MobileNet
 from orsikit.training.recipe import Recipe
@@ -43,7 +44,10 @@ class State:
 
     def __init__(self, network: nn.Module, recipe: Recipe, device: torch.device) -> None:
         self.recipe, self.progress = recipe, Progress()
-        self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.network = network.to(device).train()
+        for parameter in network.parameters():
+            if parameter.ndim == 4:  # Module.to would try this on a Conv3d too, and fail
+                parameter.data = parameter.data.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self._pairs = [list(model.state_dict().values()) for model in (self.average, self.network)]
 
@@ -85,11 +89,19 @@ class State:
         write_checkpoint(path, tensors, info, progress=json.dumps(asdict(self.progress)))
 
     def load(self, path: Path, info: ModelInfo) -> None:
-        """Take up what `save` wrote."""
+        """Take up what `save` wrote, if that was on the same data and network."""
         tensors, _, notes = read_checkpoint(path, info.task)
-        self.progress = Progress(**json.loads(notes["progress"]))
-        self.average.load_state_dict({name: tensors[name] for name in self.average.state_dict()})
-        self.network.load_state_dict({name: tensors[RAW + name] for name in self.network.state_dict()})
+        try:
+            progress = Progress(**json.loads(notes["progress"]))
+            if progress.data != self.progress.data:
+                raise OrsiError(f"{path.parent} was started on other data; fine-tune from it with --weights instead")
+            self.average.load_state_dict({name: t for name, t in tensors.items() if not name.startswith(RESUME_PREFIX)})
+            self.network.load_state_dict({name: tensors[RAW + name] for name in self.network.state_dict()})
+        except (KeyError, RuntimeError):
+            raise OrsiError(
+                f"{path} is not the state of this run's network; fine-tune from it with --weights instead"
+            ) from None
+        self.progress = progress
         moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
         for key, value in tensors.items():
             if key.startswith(OPTIMIZER):

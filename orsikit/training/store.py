@@ -102,8 +102,13 @@ class Decoder:
             if training:
                 mask = cv2.resize(mask, (self.size, self.size), interpolation=cv2.INTER_NEAREST_EXACT)
         planes = np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1))
-        np.save(f"{stem}-pixels.npy", planes)
-        np.save(f"{stem}-mask.npy", mask)
+        try:
+            np.save(f"{stem}-pixels.npy", planes)
+            np.save(f"{stem}-mask.npy", mask)
+        except OSError as error:  # not an OrsiError, which would be collected for each sample in turn
+            raise OSError(
+                f"{stem.parent}: cannot store the decoded images ({error}); free some disk space, or move --out"
+            ) from error
         found = np.flatnonzero((mask != 0) & (mask != IGNORE))
         rows, columns = np.unravel_index(found[:: len(found) // CENTRES + 1], mask.shape)
         return Decoded(sample.name, stem, planes.shape, np.column_stack([columns, rows]))

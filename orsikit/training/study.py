@@ -1,5 +1,6 @@
 """Training runs as rows of an experiment: one recipe, one data set, and a test score for each."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -27,10 +28,22 @@ TEST_SHARE = 0.2  # drawn only where the data set has no labelled test split
 
 
 class Study:
-    """An experiment in the making. `config` is its own recipe, and `paper_data` the title of the paper's data set."""
+    """An experiment in the making.
+
+    `config` is its own recipe, `paper_data` the title of the paper's data set, and `inputs` any further files that
+    its results depend on.
+    """
 
     def __init__(
-        self, job: Job, config: str, paper_data: str, data: Path | str, out: Path, budget: Budget, masks: MaskOptions
+        self,
+        job: Job,
+        config: str,
+        paper_data: str,
+        data: Path | str,
+        out: Path,
+        budget: Budget,
+        masks: MaskOptions,
+        **inputs: Path | str | None,
     ) -> None:
         self.job, self.out, self.budget = job, out, budget
         recipes = shelf("cfg") / job.zoo.task
@@ -43,7 +56,10 @@ class Study:
         self.dataset = session.open_data(job, self.recipe)
         if not self.dataset.test:
             raise OrsiError(f"{self.dataset.root} is too small to hold a test split out; add images")
-        claim_folder(out, asdict(self.recipe))
+        self.decoder = Decoder(job, self.dataset, Reading(bands=base.bands or self.dataset.bands), self.recipe.size)
+        with tempfile.TemporaryDirectory() as folder:
+            self.channels = self.decoder.decode(self.dataset.test[:1], Path(folder), training=False)[0].shape[0]
+        claim_folder(out, asdict(self.recipe) | {name: path and Path(path).resolve() for name, path in inputs.items()})
 
         splits = (self.dataset.train, self.dataset.val, self.dataset.test)
         self.protocol = [
@@ -67,8 +83,9 @@ class Study:
         """A row that trains the recipe with `changes`. Whatever it trains on, it is tested on the study's data."""
         recipe = replace(self.recipe, **changes)
         recipe = replace(recipe, model=anchored(recipe.model))
-        info = ModelInfo(self.job.zoo.task, recipe.model, self.dataset.classes, recipe.size)
-        facts = measure(self.job.zoo.build(info), info.bands * len(self.dataset.train[0].images), recipe.size)
+        bands = self.channels // len(self.dataset.test[0].images)
+        info = ModelInfo(self.job.zoo.task, recipe.model, self.dataset.classes, recipe.size, bands)
+        facts = measure(self.job.zoo.build(info), self.channels, recipe.size)
         return Row(name, lambda folder, seed: self._run(replace(recipe, seed=seed), folder), facts, published or {})
 
     def run(self, title: str, rows: Sequence[Row], *notes: str) -> Table:
@@ -84,11 +101,7 @@ class Study:
         folder = RunFolder(path)
         folder.write_recipe(recipe)
         session.train(self.job, None, path, Training(device=self.budget.device, resume=True), MaskOptions())
-        decoder = Decoder(self.job, self.dataset, Reading(bands=recipe.bands or self.dataset.bands), recipe.size)
-        with join(self.budget.device) as world:
+        with join(self.budget.device) as world, folder.claimed():
             model = Inference(*self.job.zoo.load(folder.best, recipe.model)).to(world.device)
-            try:
-                samples = decoder.decode(self.dataset.test, folder.decoded / "test", training=False)
-                return validate(model, samples, self.job, world).scores
-            finally:
-                folder.tidy()
+            samples = self.decoder.decode(self.dataset.test, folder.decoded / "test", training=False)
+            return validate(model, samples, self.job, world).scores

@@ -34,15 +34,15 @@ class World:
         return values
 
     def once(self, work: Callable[[], T]) -> T:
-        """Run `work` in the first process and give all of them its result, or its `OrsiError`."""
+        """Run `work` in the first process and give all of them its result, or its `OrsiError` or `OSError`."""
         outcome: Any = None
         if self.rank == 0:
             try:
                 outcome = work()
-            except OrsiError as error:
+            except (OrsiError, OSError) as error:
                 outcome = error
         outcome = self.gather(outcome)[0]
-        if isinstance(outcome, OrsiError):
+        if isinstance(outcome, OrsiError | OSError):
             raise outcome
         return outcome
 
@@ -67,6 +67,8 @@ def join(device_name: str) -> Iterator[World]:
     if device.type == "cuda":
         device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
+    else:
+        device = torch.device("cpu")  # no backend reduces MPS tensors
     # The others wait while the first reads the data set.
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))
     try:
