@@ -25,6 +25,9 @@ class Stretch:
         """
         if sample.dtype == np.uint8 or not sample.size:
             return cls()
+        if sample.dtype.kind in "iu":  # glints are flagged with the type's largest value, whatever the sensor's depth
+            flagged = (sample == np.iinfo(sample.dtype).max).any(axis=1)
+            sample = sample[~flagged] if 100 * flagged.mean() < CUT[0] else sample
         if sample.min() >= 0 and 2**10 <= sample.max() < 2**11:  # 11 bits, however dark: open water with a ship
             return cls(high=(2.0**11,))
         least, bright, most = np.percentile(sample, (0.01, CUT[1], 99.99))
