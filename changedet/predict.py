@@ -1,5 +1,6 @@
 """Map what changed between two dates: two scenes, or two folders of them."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from changedet.pair.source import Correction
     from orsikit.predicting.jobs import Images, Job
     from orsikit.predicting.results import Prediction, Predictions
+
+LITE_TILE = 256  # fca-ef-lite has no position code, so it gains from more context than its training crops had
 
 
 def predict(
@@ -73,6 +76,8 @@ def _predict_pair(
     from orsikit.maps.predict import predict_map
 
     info = predictor.info
+    if options.tile is None and info.model == "fca-ef-lite":
+        options = replace(options, tile=max(info.size, LITE_TILE))
     knows = (
         f"The model knows {', '.join(info.classes[1:])} only, as labelled in {info.trained_on or 'its training set'}"
     )
