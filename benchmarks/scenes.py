@@ -3,20 +3,16 @@
 Run: python benchmarks/scenes.py [--scale 0.1] [--stand-in] [--striped] [--suffix .gpkg]
 """
 
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import onnx
-import psutil
 from affine import Affine
 from rasterio.windows import Window
+from speed import measure_process
 
 from orsikit.cli import run
-from orsikit.errors import OrsiError
 from orsikit.model_info import METADATA_KEY, ModelInfo
 from orsikit.sample import sample_folder
 from orsikit.scene import read_image
@@ -52,11 +48,13 @@ def measure_scenes(
         weights = _write_stand_in(work / "stand-in.onnx") if stand_in else weights
         flags = [f"--out={work / 'change'}{suffix}", "--overwrite", *([f"--weights={weights}"] if weights else [])]
         samples = [sample_folder() / f"scene-{date}.tif" for date in ("before", "after")]
-        _predict([*samples, *flags])  # compiles the model, which is no part of a scene's cost
+        measure_process(
+            ["-m", "changedet.predict", *samples, *flags]
+        )  # compiles the model, which is no part of a scene's cost
         for share in (0.1, 1.0):
             width, height = (round(side * scale * share**0.5) for side in WHU_CD)
             pair = [_write_repeated(sample, work / sample.name, width, height, striped) for sample in samples]
-            seconds, peak, summary = _predict([*pair, *flags])
+            seconds, peak, summary = measure_process(["-m", "changedet.predict", *pair, *flags])
             network = next(line for line in summary.splitlines() if "in the network" in line).split()[2]
             rate = width * height / 1e6 / seconds
             rows.append(
@@ -66,20 +64,6 @@ def measure_scenes(
     memory, duration = (large[key] / small[key] for key in ("peak MB", "seconds"))
     growth = f"Ten times the area: {memory:.2f} times the memory, {duration:.1f} times the time"
     return f"{format_table(rows, digits=1)}\n{growth}"
-
-
-def _predict(arguments: list[object]) -> tuple[float, float, str]:
-    """Seconds, peak resident megabytes (sampled every 10 ms) and the summary."""
-    start, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "changedet.predict", *map(str, arguments)]
-    with psutil.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as child:
-        while child.poll() is None:
-            peak = max(peak, child.memory_info().rss)
-            time.sleep(0.01)
-        summary = child.stdout.read()
-    if child.returncode:
-        raise OrsiError(f"changedet.predict ended with status {child.returncode}")
-    return time.perf_counter() - start, peak / 1e6, summary
 
 
 def _write_repeated(sample: Path, path: Path, width: int, height: int, striped: bool) -> Path:

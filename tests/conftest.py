@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from orsikit.cli import PACKAGES
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and their networks are tiny
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
