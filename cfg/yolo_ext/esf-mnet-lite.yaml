@@ -1,4 +1,4 @@
-# The bundled detector's recipe: yolo train cfg=esf-mnet-lite.yaml data=DIR/data.yaml
+# The lite detector's recipe for a GPU: yolo train cfg=esf-mnet-lite.yaml data=DIR/data.yaml
 model: esf-mnet-lite.yaml
 imgsz: 640
 epochs: 60 # of eight crops an image; `time=HOURS` fits the schedule to a budget instead
