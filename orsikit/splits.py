@@ -16,6 +16,7 @@ Split = Literal["train", "val", "test"]
 Key = TypeVar("Key", bound=Hashable)
 
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+VAL_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,27 @@ class Splitting:
     """How much is held out of training.
 
     Attributes:
-        val_share: Share of the data for validation.
-        test_share: Share of the data for testing.
+        val_share: Share of the data for validation (default: 0.2).
+        test_share: Share of the data for testing (default: none, or what the data set's paper holds out).
         seed: Seed of the draw.
     """
 
-    val_share: float = 0.2
-    test_share: float = 0.0
+    val_share: float | None = None
+    test_share: float | None = None
     seed: int = 0
 
+    @property
+    def val(self) -> float:
+        return VAL_SHARE if self.val_share is None else self.val_share
+
+    @property
+    def test(self) -> float:
+        return self.test_share or 0.0
+
     def __post_init__(self) -> None:
-        if not (min(self.val_share, self.test_share) >= 0 and self.val_share + self.test_share < 1):
+        if not (min(self.val, self.test) >= 0 and self.val + self.test < 1):
             raise OrsiError(
-                f"--val-share {self.val_share:g} and --test-share {self.test_share:g} leave nothing to train on; "
+                f"--val-share {self.val:g} and --test-share {self.test:g} leave nothing to train on; "
                 "give fractions that add up to less than 1, such as 0.2"
             )
 
@@ -51,13 +60,13 @@ def assign(sizes: Mapping[Key, float], splitting: Splitting, with_objects: Colle
     strata = [[key for key in order if (key in with_objects) == rich] for rich in (True, False)]
     strata = [stratum for stratum in strata if stratum]
     result: dict[Key, Split] = dict.fromkeys(sizes, "train")
-    shares: dict[Split, float] = {"test": splitting.test_share, "val": splitting.val_share}
+    shares: dict[Split, float] = {"test": splitting.test, "val": splitting.val}
     for split, share in shares.items():
         owed = 0.0
         for stratum in strata if share else ():
             owed += share * sum(sizes[key] for key in stratum)
             free = [key for key in stratum if result[key] == "train"]
-            kept = 1 + (split == "test" and splitting.val_share > 0)  # for the splits still to come
+            kept = 1 + (split == "test" and splitting.val > 0)  # for the splits still to come
             left = sum(other == "train" for other in result.values())
             spare = min(len(free) - kept * (stratum is strata[0]), left - kept)
             taken: list[Key] = []

@@ -67,7 +67,7 @@ def prepare(
     guard_output(out, inputs=[entry.image for entry in found.labels if entry.image], overwrite=overwrite)
     parts = check(found, label_options, reading, findings)
     raise_all(list(dict.fromkeys(findings.problems)))
-    if splitting == Splitting(seed=splitting.seed) and not any(part.split for part in parts):
+    if splitting.val_share is splitting.test_share is None and not any(part.split for part in parts):
         splitting = Splitting(found.description.val_share, found.description.test_share, splitting.seed)
     parts = split(parts, splitting, findings)
     log.info("%s: %s labels\n\n%s\n", source, found.format, survey(parts, found.classes))

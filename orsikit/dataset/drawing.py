@@ -44,11 +44,11 @@ class Pool:
             leaking = self._also_held_out(given)
         splits = {split: self._all_parts(map(self._as_given, given[split])) for split in SPLITS[1:]}
         lacking = Splitting(
-            0 if given["val"] else splitting.val_share,
-            0 if any(sample.label for sample in given["test"]) else splitting.test_share,
+            0 if given["val"] else splitting.val,
+            0 if any(sample.label for sample in given["test"]) else splitting.test,
             splitting.seed,
         )
-        if lacking.val_share or lacking.test_share:
+        if lacking.val or lacking.test:
             drawn = self._draw(given["train"], lacking)
         else:
             drawn = {"train": self._all_parts(given["train"])}
@@ -100,7 +100,7 @@ class Pool:
         for key, part in keyed:
             splits[chosen[key]].append(part if chosen[key] == "train" else self._as_given(part))
         unit = "spatial blocks" if by_block else "source images"
-        if splitting.val_share and not splits["val"]:
+        if splitting.val and not splits["val"]:
             raise OrsiError(
                 f"{samples[0].images[0].parent}: too few {unit} ({len(sizes)}; copies and tiles of one count once) "
                 "to draw a validation set from; add images, or put some in a val folder"

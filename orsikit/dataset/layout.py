@@ -88,8 +88,7 @@ def read_layout(root: Path, task: MapTask, description: Description) -> Layout:
     for split, roles in folders.items():
         layout.samples[split or "train"] = _pair(root, split, roles, task, layout)
     layout.has_splits = set(folders) != {None}
-    if not layout.has_splits:
-        _apply_lists(root, layout)
+    _apply_lists(root, layout, {split for split in SPLITS[1:] if layout.samples[split]})
     return layout
 
 
@@ -199,20 +198,23 @@ def _pair(root: Path, split: Split | None, folders: dict[str, Path], task: MapTa
     return samples
 
 
-def _apply_lists(root: Path, layout: Layout) -> None:
-    """Follow `train.txt`, `val.txt` and `test.txt`, in the folder or in its `list`, which name a file on each line."""
+def _apply_lists(root: Path, layout: Layout, settled: set[Split]) -> None:
+    """Follow `train.txt`, `val.txt` and `test.txt`, in the folder or in its `list`, which name a file on each line.
+
+    They share out the training samples. The `settled` splits have folders of their own.
+    """
     places = [place for place in (root, root / "list") if place.is_dir()]
     lists = {
         SPLIT_WORDS[name_key(path.stem)]: path
         for place in reversed(places)
         for path in list_files(place, {".txt"})
-        if name_key(path.stem) in SPLIT_WORDS
+        if name_key(path.stem) in SPLIT_WORDS and SPLIT_WORDS[name_key(path.stem)] not in settled
     }
-    if not lists:
+    if not lists or not layout.samples["train"]:
         return
     everything = layout.samples["train"]
     by_name = {name_key(path.stem): sample for sample in everything for path in (*sample.images, *sample.labels)}
-    layout.samples, layout.has_splits = {split: [] for split in SPLITS}, True
+    layout.has_splits = True
     for split, path in lists.items():
         try:
             lines = path.read_text(encoding="utf-8-sig").splitlines()
@@ -226,7 +228,7 @@ def _apply_lists(root: Path, layout: Layout) -> None:
                 else:
                     layout.problems.append(f"{path}:{number}: no image named '{entry}'; add it, or remove the line")
         layout.samples[split] = list(named.values())
-    listed = {sample.name for samples in layout.samples.values() for sample in samples}
+    listed = {sample.name for split in lists for sample in layout.samples[split]}
     unlisted = [sample for sample in everything if sample.name not in listed]
     if "train" not in lists:
         layout.samples["train"] = unlisted

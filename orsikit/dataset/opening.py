@@ -110,7 +110,7 @@ def open_dataset(
         test_share = description.test_share if val_share != 0 else 0
     splitting = Splitting(description.val_share if val_share is None else val_share, test_share, seed)
     layout = read_layout(root, task, description)
-    for split, share in zip(SPLITS[1:], (splitting.val_share, splitting.test_share), strict=True):
+    for split, share in zip(SPLITS[1:], (splitting.val, splitting.test), strict=True):
         if description.prepared and share and not layout.samples[split]:
             raise OrsiError(
                 f"{root} has no {split} split, and its training tiles may share pixels, so none is drawn from them; "

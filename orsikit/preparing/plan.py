@@ -58,7 +58,7 @@ def plan(
         (one, two) for one, two, shape in _shared_ground(grids) if 2 * shape.area > np.prod(grids[one].shape)
     ]
     sources = group_sources([scene.name for scene in areas], [*copies, *same_ground])
-    held_out = (splitting.val_share > 0) + (splitting.test_share > 0)
+    held_out = (splitting.val > 0) + (splitting.test > 0)
     whole = [(scene, area, source) for (scene, area), source in zip(areas.items(), sources, strict=True)]
     parts, unit = [part for scene, area, source in whole for part in _count(scene, {source: area}, labels)], "scenes"
     if not any(part.foreground for part in parts):

@@ -143,6 +143,15 @@ def test_split_lists_are_followed(tmp_path):
         open_dataset(tmp_path, "changedet")
 
 
+def test_a_list_beside_split_folders_holds_out_part_of_train(tmp_path):
+    make(tmp_path, "train/images/{}.png", "train/masks/{}.png")
+    make(tmp_path, "test/images/{}.png", "test/masks/{}.png", numbers=[7, 8])
+    (tmp_path / "val.txt").write_bytes(b"1\n3")
+    (tmp_path / "test.txt").write_bytes(b"7\n8")
+    dataset = open_dataset(tmp_path, "sod")
+    assert (names(dataset.train), names(dataset.val), names(dataset.test)) == (["0", "2", "4"], ["1", "3"], ["7", "8"])
+
+
 def test_a_description_names_folders_classes_and_encoding(tmp_path):
     make(tmp_path, "2019/{}.png", "2023/{}.png", "drawn/{}.png", labels=lambda n: label(n, 255 if n else 1))
     with pytest.raises(OrsiError, match=r"found no changedet data.*dataset.yaml"):

@@ -308,3 +308,30 @@ def test_a_folder_given_by_its_yaml_is_not_written_to(tmp_path):
     source = lay_out(tmp_path / "source", LAYOUTS["yolo"])
     with pytest.raises(OrsiError, match="source's folder"):
         prepare(source / "data.yaml", out=source / "out")
+
+
+@pytest.mark.parametrize(
+    ("stated", "splits"),
+    [
+        ("train: north/images\nval: test/images", ["train/a", "val/b"]),
+        ("train: ../north/images\nval: ../test/images\ntest: ../test/images", ["train/a", "val/b"]),
+        ("train: [D:\\sets\\test\\images]\nval: /home/me/north/images", ["train/b", "val/a"]),
+        ("train: first.txt\nval: second.txt", ["train/b", "val/a"]),
+        ("train: .\nval: .", ["test/b", "train/a"]),
+    ],
+)
+def test_a_data_yaml_says_which_folders_or_lists_are_which_split(tmp_path, stated, splits):
+    files = {"north/images/a.png": 1, "north/labels/a.txt": YOLO, "test/images/b.png": 2, "test/labels/b.txt": YOLO}
+    files |= {"data.yaml": f"names: [boat, ship]\n{stated}", "north/labels/classes.txt": "boat\nship"}
+    if ".txt" in stated:
+        files |= {"first.txt": "./test/images/b.png", "second.txt": "north/images/a.png"}
+    result = prepare(lay_out(tmp_path / "source", files), out=tmp_path / "out", splitting=UNSPLIT)
+    assert sorted(written(result)) == splits
+
+
+@pytest.mark.parametrize(("splitting", "counts"), [(Splitting(), [6, 2, 2]), (Splitting(test_share=0), [8, 2])])
+def test_nwpu_without_lists_takes_the_papers_shares_unless_told_otherwise(tmp_path, splitting, counts):
+    files = {f"positive image set/{n}.jpg": n for n in range(10)}
+    files |= {f"ground truth/{n}.txt": "(1,2),(30,40),1" for n in range(10)}
+    result = prepare(lay_out(tmp_path / "source", files), out=tmp_path / "out", splitting=splitting)
+    assert list(result.images.values()) == counts

@@ -10,10 +10,11 @@ from orsikit.dataset.descriptions import FILE_NAME, Description, find_dataset, k
 from orsikit.errors import OrsiError
 from orsikit.listing import is_image, name_key
 from orsikit.masks import MaskOptions
-from yolo_ext.labels.formats import YAML_SUFFIXES, label_files, read_files, yolo_names
+from yolo_ext.labels.data_yaml import YAML_SUFFIXES, DataYaml, read_data_yaml
+from yolo_ext.labels.formats import label_files, read_files
 from yolo_ext.labels.mapped import read_mapped, read_painted
 from yolo_ext.labels.options import Format, LabelOptions
-from yolo_ext.labels.pairing import ImageIndex, pair_labels, read_split_lists, split_in, walk
+from yolo_ext.labels.pairing import ImageIndex, find_split_lists, pair_labels, read_split_lists, split_in, walk
 from yolo_ext.labels.records import Findings, Labels
 
 ULTRALYTICS_KEYS = re.compile(rb"^\W*(names|nc|train) *:", re.M)  # its data files are often called dataset.yaml too
@@ -49,11 +50,14 @@ def collect(
     if kind == "nwpu" and not classes:
         description = known_descriptions()["nwpu-vhr10"]
         classes = list(description.classes)
-    if kind == "yolo" and not classes:
+    stated = DataYaml()
+    if kind == "yolo":
         above = [
             up for up in found[0].parents[:3] if up.is_relative_to(root) or "labels" in found[0].relative_to(up).parts
         ]
-        classes = yolo_names([*given, found[0].parent, *above, root], findings, options.encoding)
+        stated = read_data_yaml([*given, found[0].parent, *above, root], findings, options.encoding)
+        classes = classes or stated.names
+        found = [path for path in found if path.absolute() not in stated.lists]
 
     labels, declared = read_files(kind, found, classes, options, findings, oriented)
     named = any(name_key(image.stem) == name_key(found[0].stem) for image in images)
@@ -69,7 +73,9 @@ def collect(
         declared = read_painted(labels, options, masks, oriented)
 
     near = [path for path in files if root in path.parents[:2] or "ImageSets" in path.parts[-3:]]
-    listed = read_split_lists(near, ImageIndex(images, root), findings, options.encoding) if images else {}
+    lists = stated.lists or find_split_lists(near)
+    listed = read_split_lists(lists, ImageIndex(images, root), findings, options.encoding) if images else {}
+    listed |= {image: split for image in images if (split := stated.split_of(image))}
     if place is None or place.is_dir():
         labels += _unlabelled(kind, labels, images, listed, root, findings)
     elif left := set(images).difference(entry.image for entry in labels):

@@ -6,11 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import yaml
-
 from orsikit.errors import OrsiError
-from orsikit.listing import list_files
 from yolo_ext.labels.coco import read_coco
+from yolo_ext.labels.data_yaml import NAME_LISTS
 from yolo_ext.labels.options import Format, LabelOptions
 from yolo_ext.labels.pairing import SPLIT_LIST
 from yolo_ext.labels.records import Findings, Labels
@@ -18,8 +16,6 @@ from yolo_ext.labels.text import read_dota, read_nwpu, read_yolo
 from yolo_ext.labels.voc import read_voc
 
 VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp", ".fgb", ".kml")
-YAML_SUFFIXES = (".yaml", ".yml")
-NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
 NO_LABELS = re.compile(r"(readme|licen[cs]e|notes?\.|requirements)", re.IGNORECASE)
 READERS = {"nwpu": read_nwpu, "dota": read_dota, "yolo": read_yolo, "voc": read_voc}
 
@@ -45,32 +41,6 @@ def label_files(place: Path, files: Sequence[Path], wanted: Format | None) -> tu
     if not (kind := wanted or next(iter(found), None)) or not found[kind]:
         raise OrsiError(f"{place}: no {wanted or 'box'} labels found; name their file or folder with --labels")
     return kind, found[kind]
-
-
-def yolo_names(places: Sequence[Path], findings: Findings, encoding: str | None) -> list[str]:
-    """The class names in the first of the places that is or holds a `data.yaml` or `classes.txt`; else none."""
-    for place in places:
-        files = list_files(place, (*YAML_SUFFIXES, ".txt", ".names")) if place.is_dir() else [place]
-        yamls = sorted(
-            (one for one in files if one.suffix.lower() in YAML_SUFFIXES), key=lambda one: one.stem != "data"
-        )
-        for path in [*yamls, *(one for one in files if one.name.lower() in NAME_LISTS)]:
-            if not (text := findings.text_of(path, encoding)):
-                continue
-            if path not in yamls:
-                return [line.strip() for line in text.split("\n") if line.strip()]
-            try:
-                content = yaml.load(text, yaml.BaseLoader)  # names such as 'no' and '010' stay text
-            except yaml.YAMLError as error:
-                raise OrsiError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
-            names = content.get("names") if isinstance(content, dict) else None
-            if isinstance(names, dict):
-                names = [names.get(str(index)) for index in range(len(names))]
-            if names is not None:
-                if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-                    raise OrsiError(f"{path}: 'names' should list one name for each class from 0 on")
-                return names
-    return []
 
 
 def read_files(

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from orsikit.listing import is_image, name_key, pair_files, visible
@@ -68,16 +68,19 @@ def pair_labels(labels: Sequence[Labels], images: Sequence[Path], root: Path, fi
             entry.image = partners.get(entry.file)
 
 
-def read_split_lists(
-    files: Sequence[Path], index: ImageIndex, findings: Findings, encoding: str | None
-) -> dict[Path, str]:
-    """The split of each image that a `train.txt`, `val.txt` or `test.txt` among `files` names by path or stem."""
+def find_split_lists(files: Sequence[Path]) -> dict[Path, str]:
+    """The split of each `train.txt`, `val.txt` and `test.txt` among `files`."""
     lists = [path for path in files if SPLIT_LIST.fullmatch(path.name)]
     lists = [path for path in lists if path.parent.name == "Main"] or lists  # Pascal VOC has lists for other tasks too
-    lists = [path for path in lists if split_in([path.stem])]
+    return {path: split for path in lists if (split := split_in([path.stem]))}
+
+
+def read_split_lists(
+    lists: Mapping[Path, str], index: ImageIndex, findings: Findings, encoding: str | None
+) -> dict[Path, str]:
+    """The split of each image that one of the `lists` names by path or stem."""
     splits: dict[Path, str] = {}
-    for path in lists:
-        split = split_in([path.stem]) or ""
+    for path, split in lists.items():
         for number, line in enumerate((findings.text_of(path, encoding) or "").split("\n"), 1):
             if not (name := line.strip().strip('"')):
                 continue

@@ -20,8 +20,8 @@ def split(parts: list[Part], splitting: Splitting, findings: Findings) -> list[P
     stated = {part.split for part in parts}
     splitting = replace(
         splitting,
-        val_share=0 if "val" in stated else splitting.val_share,
-        test_share=0 if "test" in stated else splitting.test_share,
+        val_share=0 if "val" in stated else splitting.val,
+        test_share=0 if "test" in stated else splitting.test,
     )
     parts = _without_copies(parts, findings)
     fixed = [part for part in parts if part.split in ("val", "test")]
@@ -30,7 +30,7 @@ def split(parts: list[Part], splitting: Splitting, findings: Findings) -> list[P
         return fixed
     sources = group_sources([part.name for part in free], find_copies([part.thumbnail for part in free]))
     keyed: list[tuple[object, Part]] = list(zip(sources, free, strict=True))
-    held_out = (splitting.val_share > 0) + (splitting.test_share > 0)
+    held_out = (splitting.val > 0) + (splitting.test > 0)
     if 0 < len({key for key, part in keyed if len(part.own_boxes)}) <= held_out:
         keyed = [((key, block.window.flatten()), block) for key, part in keyed for block in _blocks(part)]
     sizes = Counter[object]()

@@ -1,0 +1,84 @@
+"""What goes with YOLO text: the class names and the splits in Ultralytics' `data.yaml`, or a list of names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import yaml
+
+from orsikit.errors import OrsiError
+from orsikit.listing import list_files
+from orsikit.splits import SPLITS
+from yolo_ext.labels.records import Findings
+
+YAML_SUFFIXES = (".yaml", ".yml")
+NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
+
+
+@dataclass(frozen=True)
+class DataYaml:
+    """The class names by id, and the split of each folder or list of images that the file names and that is there."""
+
+    names: list[str] = field(default_factory=list)
+    places: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def lists(self) -> dict[Path, str]:
+        return {place: split for place, split in self.places.items() if place.is_file()}
+
+    def split_of(self, image: Path) -> str | None:
+        """That of the nearest folder above the image."""
+        return next((self.places[folder] for folder in image.absolute().parents if folder in self.places), None)
+
+
+def read_data_yaml(places: Sequence[Path], findings: Findings, encoding: str | None) -> DataYaml:
+    """Read the first `data.yaml` that one of the places is or holds. The names of a `classes.txt` before it win."""
+    listed: list[str] = []
+    for place in places:
+        files = list_files(place, (*YAML_SUFFIXES, ".txt", ".names")) if place.is_dir() else [place]
+        yamls = sorted(
+            (one for one in files if one.suffix.lower() in YAML_SUFFIXES), key=lambda one: one.stem != "data"
+        )
+        for path in [*yamls, *(one for one in files if one.name.lower() in NAME_LISTS)]:
+            if not (text := findings.text_of(path, encoding)):
+                continue
+            if path not in yamls:
+                listed = listed or [line.strip() for line in text.split("\n") if line.strip()]
+                continue
+            try:
+                content = yaml.load(text, yaml.BaseLoader)  # names such as 'no' and '010' stay text
+            except yaml.YAMLError as error:
+                raise OrsiError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+            if isinstance(content, dict) and "names" in content:
+                return DataYaml(listed or _names(path, content["names"]), _places(path.absolute().parent, content))
+    return DataYaml(listed)
+
+
+def _names(path: Path, names: Any) -> list[str]:
+    if isinstance(names, dict):
+        names = [names.get(str(index)) for index in range(len(names))]
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise OrsiError(f"{path}: 'names' should list one name for each class from 0 on")
+    return names
+
+
+def _places(root: Path, content: dict[str, Any]) -> dict[Path, str]:
+    """Nothing where validation repeats training, as in Ultralytics' small examples: that states no split."""
+    found: dict[str, list[Path]] = {}
+    for split in SPLITS:
+        entries = content[split] if isinstance(content.get(split), list) else [content.get(split)]
+        found[split] = [place for entry in entries if entry and (place := _locate(root, str(entry)))]
+    if set(found["train"]) & set(found["val"]):
+        return {}
+    return {place: split for split in reversed(SPLITS) for place in found[split]}
+
+
+def _locate(root: Path, entry: str) -> Path | None:
+    """An entry's place under `root`. Roboflow starts it with `..`, and an absolute one may be another machine's."""
+    path = PureWindowsPath(entry)  # takes either slash
+    parts = [part for part in path.parts if part not in ("..", path.anchor)]
+    for start in range(len(parts) - 1 if path.anchor else 1):
+        if (place := root.joinpath(*parts[start:])).exists():
+            return place
+    return None
