@@ -7,20 +7,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import ImageOps, PngImagePlugin
 from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
 from orsikit.inspection import WHOLE_PIXELS
+from orsikit.scene.codes import open_codes
 from orsikit.scene.grid import Grid
-from orsikit.scene.storage import Storage, open_storage
 from orsikit.tiling import chunks
 
 Colour = tuple[int, int, int]
 Value = float | Colour  # a grey colour is always given as its number
 
 MAX_VALUES = 1 << 16
-PNG_GREY, PNG_PALETTE = 0, 3  # colour types
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ class LabelFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._storage = storage = _unexpanded(open_storage(path), path)
+        self._storage = storage = open_codes(path)
         self.grid = storage.grid
         colours = () if storage.palette is None else storage.palette[:, :3].tolist()
         self.form = Form(
@@ -133,24 +131,6 @@ def histogram(numbers: np.ndarray, where: np.ndarray | None = None) -> tuple[np.
     bins = 256**numbers.itemsize
     counts = cv2.calcHist([numbers], [0], where, [bins], [0, bins]).ravel().astype(np.int64)
     return np.flatnonzero(counts), counts[counts > 0]
-
-
-def _unexpanded(storage: Storage, path: Path) -> Storage:
-    """The image reader turns a PNG's palette and its nodata value into colours and alpha. A label needs them kept."""
-    if storage.palette is not None or path.suffix.lower() != ".png" or len(storage.colours) < 3:
-        return storage
-    with path.open("rb") as file:
-        header = file.read(26)
-    if not header.startswith(b"\x89PNG") or header[25] not in (PNG_GREY, PNG_PALETTE):
-        return storage
-    with PngImagePlugin.PngImageFile(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        kept = open_storage(np.asarray(image.convert("L") if image.mode == "1" else image))
-        if image.mode == "P":
-            kept.palette = np.resize(np.array(image.getpalette(), np.uint8), (256, 3))
-        else:
-            kept.nodata = image.info.get("transparency")
-    return kept
 
 
 def _count(stored: Stored, census: Census) -> None:

@@ -10,10 +10,10 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
+from orsikit.scene.codes import open_codes
 from orsikit.scene.collar import SURVEY_SIDE
 from orsikit.scene.grid import Grid
 from orsikit.scene.resample import Masked, read_onto
-from orsikit.scene.storage import open_storage
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +40,13 @@ class Polygons:
 
 
 class MaskRaster:
-    """The pixels of a raster that are not zero, or not nodata where that is its background."""
+    """The pixels of a raster that are not zero, or not nodata where that is its background.
+
+    In a plain picture's palette, black stands for zero where it is used. In a JPEG, the darker half does.
+    """
 
     def __init__(self, path: Path, image: Grid) -> None:
-        self._storage = open_storage(path)
+        self._storage = open_codes(path)
         self._grid = self._storage.grid
         if not (self._grid.georeferenced and image.georeferenced):
             if self._grid.shape != image.shape:
@@ -55,10 +58,14 @@ class MaskRaster:
             self._grid = image
         self._grid = replace(self._grid, crs=self._grid.crs or image.crs)
         self._bands = [band for band, colour in enumerate(self._storage.colours, 1) if colour != "alpha"]
-        self._clear = 0.0
-        if nodata := self._storage.nodata:
+        self._clear, self._lossy = [0.0], path.suffix.lower() in (".jpg", ".jpeg")
+        nodata, palette = self._storage.nodata, self._storage.palette
+        if nodata or palette is not None:
             survey = self._storage.read(self._bands, self._grid.window, -(-max(self._grid.shape) // SURVEY_SIDE))
-            self._clear = nodata if survey.all() else 0.0
+            if nodata and survey.all():
+                self._clear = [0, nodata]
+            elif palette is not None and not self._storage.grid.georeferenced:
+                self._clear = [index for index in np.unique(survey) if not palette[index, :3].any()] or [0]
 
     def covers(self, grid: Grid) -> np.ndarray:
         """H x W on any grid, true where the mask is set."""
@@ -67,7 +74,8 @@ class MaskRaster:
 
     def _read(self, window: Window) -> Masked:
         values = self._storage.read(self._bands, window)
-        marked = ((values != 0) & (values != self._clear) & ~np.isnan(values)).any(axis=2, keepdims=True)
+        marked = values > 127 if self._lossy else ~np.isin(values, self._clear) & ~np.isnan(values)
+        marked = marked.any(axis=2, keepdims=True)
         return marked * np.uint8(255), np.ones(marked.shape[:2], bool)
 
     def close(self) -> None:

@@ -158,6 +158,20 @@ def test_nan_and_mask_bands_are_filled_from_around_them(tif):
     assert (pixels == 128).all() and (~valid).sum() == 100 + 80
 
 
+@pytest.mark.parametrize(
+    ("name", "colours", "inverted"),
+    [("a.png", [0, 0, 90, 255, 255, 0], False), ("a.png", [255, 255, 255, 0, 0, 0], True), ("a.jpg", None, False)],
+)
+def test_clouds_as_a_palette_or_a_jpeg(tmp_path, picture, name, colours, inverted):
+    cloud = np.zeros((120, 160), bool)
+    cloud[21:59, 43:99] = True
+    image = Image.fromarray((cloud ^ inverted) * np.uint8(1 if colours else 255))
+    if colours:
+        image.putpalette(colours)
+    image.save(tmp_path / name)
+    assert (read_image(picture, Reading(mask=tmp_path / name))[1] == ~cloud).all()
+
+
 def test_clouds_as_polygons_or_as_a_coarser_raster(tmp_path, tif, picture):
     path, cloud = tif(picture), np.zeros((120, 160), bool)
     cloud[20:60, 40:100] = True
