@@ -55,7 +55,7 @@ def evaluate(
         overwrite: Replace earlier results.
     """
     from orsikit.report.study import method_names
-    from orsikit.report.table import write_json, write_table
+    from orsikit.report.table import clear_report, write_json, write_table
     from yolo_ext.labels.records import Findings
     from yolo_ext.scoring.comparison import all_oriented, compare
     from yolo_ext.scoring.predictions import read_predictions, where_labelled
@@ -87,6 +87,7 @@ def evaluate(
     if out:
         from yolo_ext.scoring.pictures import write_pictures
 
+        clear_report(Path(out))
         for name, rows in comparison.tables().items():
             write_table(Path(out), name, rows)
         write_pictures(Path(out), comparison, [entry.image for entry in found.labels], bands)

@@ -1,6 +1,5 @@
 """Compare methods' maps with the truth: one table, curves, a side-by-side grid and each method's worst cases."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from orsikit.report.figures import Panel, write_curves
 from orsikit.report.methods import Method
 from orsikit.report.pictures import CELL, class_colours, error_colours, write_grid
 from orsikit.report.study import Case, Study, open_study
-from orsikit.report.table import write_json, write_table
+from orsikit.report.table import clear_report, worst_cases_file, write_json, write_table
 from orsikit.scene import Reading, open_scene
 from orsikit.scene.storage import open_storage
 from orsikit.tables import Row, format_table, write_csv
@@ -126,6 +125,7 @@ def compare(
         several = {name: outcome.scores for name, outcome in outcomes.items()}
         write_json(Path(json), several if len(several) > 1 else comparison.scores)
     if out:
+        clear_report(Path(out))
         _write_tables(Path(out), study, comparison)
         _write_pictures(Path(out), study, comparison, scoring)
         notes.append(f"Tables and pictures are in {out}")
@@ -176,8 +176,7 @@ def _write_pictures(out: Path, study: Study, comparison: Comparison, scoring: Sc
             case, scores = study.cases[index], outcome.images[index]
             caption = f"{case.truth.stem}     IoU {scores.get('iou', 0):.3f}"
             rows.append((caption, [*_imagery(case), *pictures(case, method)]))
-        name = re.sub(r"\W+", "-", method.name)[-60:]
-        write_grid(out / f"worst-{number}-{name}.png", [*dates, "truth", method.name, "errors"], rows)
+        write_grid(worst_cases_file(out, number, method.name), [*dates, "truth", method.name, "errors"], rows)
 
 
 def _imagery(case: Case) -> list[np.ndarray]:

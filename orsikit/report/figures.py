@@ -34,11 +34,16 @@ class Panel:
     curves: Mapping[str, tuple[ArrayLike, ArrayLike]]
 
 
+def chinese_font() -> str | None:
+    """The name of an installed font that has Chinese letters."""
+    installed = {font.name for font in fontManager.ttflist}
+    return next((name for name in CHINESE_FONTS if name in installed), None)
+
+
 @contextmanager
 def drawing(path: Path, width: int, height: int) -> Iterator[Figure]:
     """A figure of that many pixels, saved at the end. Chinese text finds a font, and `$` is not mathematics."""
-    installed = {font.name for font in fontManager.ttflist}
-    fallback = [name for name in CHINESE_FONTS if name in installed][:1]
+    fallback = [*filter(None, [chinese_font()])]
     with matplotlib.rc_context({"font.family": ["DejaVu Sans", *fallback], "text.parse_math": False}):
         figure = Figure((width / DPI, height / DPI), DPI)
         yield figure

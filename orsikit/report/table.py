@@ -1,11 +1,25 @@
-"""One table of scores, written in every form that a comparison needs."""
+"""The files of a comparison: its tables in every form, and the names of its pictures."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from orsikit.files import atomic
 from orsikit.tables import Row, format_table, write_csv
+
+
+def clear_report(folder: Path) -> None:
+    """Delete the files of an earlier comparison that this one might not write again, and no others."""
+    for pattern in ("worst-[0-9]*-*.png", "grid.png", "classes.csv", "classes.md"):
+        for file in folder.glob(pattern):
+            file.unlink()
+
+
+def worst_cases_file(folder: Path, number: int, method: str) -> Path:
+    """Where the picture of a method's worst cases goes."""
+    plain = re.sub(r"\W+", "-", method)[-60:]
+    return folder / f"worst-{number}-{plain}.png"
 
 
 def write_table(folder: Path, name: str, rows: Sequence[Row]) -> None:

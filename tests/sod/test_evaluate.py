@@ -43,6 +43,10 @@ def test_methods_are_compared_in_one_table(tmp_path, expected):
         "worst-1-pred.png",
         "worst-2-truth.png",
     }
+    (tmp_path / "out" / "mine.png").write_bytes(b"")
+    evaluate(pred=truth, truth=truth, out=tmp_path / "out", overwrite=True)
+    left = {path.name for path in (tmp_path / "out").glob("*.png")}
+    assert left == {"curves.png", "grid.png", "worst-1-truth.png", "mine.png"}
 
 
 def test_what_predict_writes_beside_its_maps_is_passed_over(tmp_path, expected):

@@ -96,7 +96,11 @@ def _local_font(name: str) -> str:
     from matplotlib import font_manager
     from ultralytics.utils import USER_CONFIG_DIR
 
-    return str(USER_CONFIG_DIR / name) if (USER_CONFIG_DIR / name).is_file() else font_manager.findfont("DejaVu Sans")
+    from orsikit.report.figures import chinese_font
+
+    if (USER_CONFIG_DIR / name).is_file():
+        return str(USER_CONFIG_DIR / name)
+    return font_manager.findfont(("Unicode" in name and chinese_font()) or "DejaVu Sans")
 
 
 def check_amp(model: nn.Module) -> bool:

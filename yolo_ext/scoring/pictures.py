@@ -1,6 +1,5 @@
 """Curves, a side-by-side grid and each method's worst cases."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from rasterio.windows import Window
 from orsikit.report.comparison import ROWS
 from orsikit.report.figures import Panel, write_curves
 from orsikit.report.pictures import CELL, ERRORS, write_grid
+from orsikit.report.table import worst_cases_file
 from orsikit.scene import Reading, open_scene
 from orsikit.scene.resample import resize
 from yolo_ext.boxes import Boxes
@@ -53,8 +53,7 @@ def write_pictures(
         for index in sorted(cases, key=lambda index: -len(errors[index]))[:ROWS]:
             counts = ", ".join(f"{kind}: {len(own[index][kind])}" for kind in ("hit", "false alarm", "miss"))
             rows.append((f"{cases[index].stem}     {counts}", row(index, [name], errors[index])))
-        plain = re.sub(r"\W+", "-", name)[-60:]
-        write_grid(out / f"worst-{number}-{plain}.png", ["image", "truth", name], rows)
+        write_grid(worst_cases_file(out, number, name), ["image", "truth", name], rows)
 
 
 def _marks(matcher: Matcher, comparison: Comparison) -> Marks:
