@@ -215,6 +215,35 @@ def test_nothing_is_lost_or_mixed(data, tmp_path):
     assert (tmp_path / "run" / "best.safetensors").read_bytes() == before
 
 
+def test_a_run_does_not_resume_on_labels_whose_classes_changed(tmp_path):
+    data = draw(tmp_path / "data", "changedet", classes=2)
+    changedet.train.train(data=data, out=tmp_path / "run", options=options("changedet"))
+    label = data / "train" / "label" / "train0.png"
+    cv2.imwrite(label, 2 * cv2.imread(label, cv2.IMREAD_GRAYSCALE))
+    with pytest.raises(OrsiError, match="started on other data"):
+        changedet.train.train(out=tmp_path / "run", options=Training(resume=True))
+
+
+def test_spawned_workers_cut_the_same_batches_in_a_folder_with_a_chinese_name(data, tmp_path):
+    code = (
+        "import multiprocessing, runpy; multiprocessing.set_start_method('spawn');"
+        "runpy.run_module('changedet.train', run_name='__main__', alter_sys=True)"
+    )
+    flags = ["--data", data["changedet"], "--model", MODELS["changedet"], "--size", "64", "--epochs", "1"]
+    subprocess.run([sys.executable, "-c", code, *flags, "--workers", "1", "--out", tmp_path / "训练"], check=True)
+    alone = Training(model=MODELS["changedet"], size=64, epochs=1)
+    changedet.train.train(data=data["changedet"], out=tmp_path / "alone", options=alone)
+    spawned, expected = (load_file(tmp_path / name / "best.safetensors") for name in ("训练", "alone"))
+    torch.testing.assert_close(spawned, expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("weights", "runtime"), [("model.onnx", "auto"), (None, "openvino")])
+def test_a_gpu_that_was_asked_for_is_not_passed_over(tmp_path, weights, runtime):
+    (tmp_path / "model.onnx").touch()
+    with pytest.raises(OrsiError, match="would run on the CPU, not on --device cuda"):
+        _ = SALIENCY.predictor(weights and tmp_path / weights, Compute("cuda", runtime)).info
+
+
 def test_a_run_in_progress_is_left_alone(data, tmp_path, monkeypatch):
     def intrude(_):
         monkeypatch.undo()

@@ -96,12 +96,16 @@ def open_predictor(source: Path, task: Task, compute: Compute, load: Load) -> Pr
 def _open(predictor: Predictor) -> Engine:
     source, runtime = predictor.source, predictor.compute.runtime
     engine = OnnxEngine if runtime == "onnx" else OpenVinoEngine
-    if source.suffix in (".onnx", ".xml"):
+    exported, device = source.suffix in (".onnx", ".xml"), predictor.compute.device
+    if device not in ("auto", "cpu") and (exported or runtime in ("onnx", "openvino")):
+        remedy = "give the checkpoint that it was exported from" if exported else "leave --runtime out"
+        raise OrsiError(f"{source.name} would run on the CPU, not on --device {device}; {remedy}")
+    if exported:
         if runtime == "torch" or (runtime == "onnx" and source.suffix == ".xml"):
             raise OrsiError(f"{source} cannot run in {runtime}; leave --runtime out")
         return engine(source, predictor.task)
-    if runtime == "torch" or (runtime == "auto" and _wants_gpu(predictor.compute.device)):
-        return TorchEngine(*predictor.load(source), predictor.compute.device)
+    if runtime == "torch" or (runtime == "auto" and _wants_gpu(device)):
+        return TorchEngine(*predictor.load(source), device)
     compiled = cache_folder("compiled") / f"{predictor.key}.onnx"
     if compiled.exists():
         with suppress(OrsiError):  # a damaged file is made again

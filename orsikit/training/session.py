@@ -117,7 +117,7 @@ def _read_data(job: Job, folder: RunFolder, recipe: Recipe) -> tuple[list[Decode
         gsd=None if job.sees_whole else dataset.gsd,
         trained_on=dataset.title,
     )
-    data = fingerprint(*((sample.name, sample.shape, sample.centres.tobytes()) for sample in everything))
+    data = fingerprint(*((sample.name, sample.shape, sample.checksum) for sample in everything))
     return training, held_out, info, data
 
 

@@ -1,6 +1,7 @@
 """Samples decoded once to disk, so that a crop costs a few pages of a mapped file and memory stays small."""
 
 import os
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -30,12 +31,14 @@ class Decoded:
         stem: Where its arrays lie.
         shape: Channels, height and width of its pixels.
         centres: Some foreground pixels, as x and y.
+        checksum: Of its mask.
     """
 
     name: str
     stem: Path
     shape: tuple[int, ...]
     centres: np.ndarray
+    checksum: int = 0
 
     def planes(self) -> np.ndarray:
         """uint8 C x H x W."""
@@ -111,4 +114,4 @@ class Decoder:
             ) from error
         found = np.flatnonzero((mask != 0) & (mask != IGNORE))
         rows, columns = np.unravel_index(found[:: len(found) // CENTRES + 1], mask.shape)
-        return Decoded(sample.name, stem, planes.shape, np.column_stack([columns, rows]))
+        return Decoded(sample.name, stem, planes.shape, np.column_stack([columns, rows]), zlib.crc32(mask.tobytes()))
