@@ -1,20 +1,20 @@
 """Does filling help a model? One recipe on damaged, filled and complete training labels, tested on complete ones."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
 from changedet.fill_labels import fill_labels
-from changedet.filling.labels import grid_of, read_label, stored_values, write_label
+from changedet.filling.labels import describe_labels, original_of, read_label, stored_values, write_label
 from changedet.filling.options import Filling
 from orsikit.dataset import Dataset, descriptions
-from orsikit.dataset.layout import ORIGINAL_SUFFIX, read_layout
+from orsikit.dataset.layout import read_layout
 from orsikit.errors import OrsiError, raise_all
 from orsikit.experiments import Table
 from orsikit.listing import list_images, name_key
 from orsikit.masks import IGNORE, MaskOptions, decide_encoding, read_mask
+from orsikit.scene.storage import grid_of
 from orsikit.training.study import Study
 
 LOST_SHARE = (0.3, 0.6)
@@ -71,15 +71,8 @@ def _write_damaged(dataset: Dataset, source: Path | None, out: Path) -> None:
                 continue
             ids, grid = read_label(sample, dataset.encoding), grid_of(sample.label)
             path = (out / sample.label.relative_to(dataset.root)).with_suffix(".tif" if grid.georeferenced else ".png")
-            write_label(path.parent.with_name(path.parent.name + ORIGINAL_SUFFIX) / path.name, ids, grid, values)
+            write_label(original_of(path), ids, grid, values)
             if sample.label in training:
                 ids = read_mask(given[name_key(sample.label.stem)], encoding) if source else cut_regions(ids, rng)
             write_label(path, ids, grid, values)
-    description = replace(
-        dataset.description,
-        title=f"{dataset.title}, damaged",
-        classes=dataset.classes,
-        masks=MaskOptions(class_values=tuple(values[:-1]), ignore_value=(values[-1],)),
-        images_from=str(dataset.root.resolve()),
-    )
-    descriptions.write_description(out, description)
+    describe_labels(out, dataset, "damaged", values)

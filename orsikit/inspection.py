@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from orsikit.errors import OrsiError
 from orsikit.scene.grid import Grid
+from orsikit.tiling import outline
 
 Result = TypeVar("Result")
 
@@ -49,9 +50,9 @@ def problems_in(error: OrsiError) -> list[str]:
 
 def footprint(grid: Grid, on: Grid) -> shapely.Polygon:
     """The ground that `grid` covers, in the pixels of `on`. Empty where `on`'s projection cannot hold it."""
-    outline = shapely.segmentize(shapely.box(0, 0, grid.width, grid.height), max(grid.shape) / 4)
+    border = shapely.segmentize(outline(grid.window), max(grid.shape) / 4)
     try:
-        moved = shapely.transform(outline, lambda points: on.to_pixels(grid.to_map(points), grid.crs))
+        moved = shapely.transform(border, lambda points: on.to_pixels(grid.to_map(points), grid.crs))
     except (CPLE_BaseError, shapely.errors.GEOSException):
         return shapely.Polygon()
     return moved if moved.is_valid else shapely.Polygon()
@@ -60,6 +61,21 @@ def footprint(grid: Grid, on: Grid) -> shapely.Polygon:
 def overlaps(first: Grid, second: Grid) -> bool:
     """Whether two georeferenced grids share at least a pixel's worth of ground."""
     return first == second or shapely.clip_by_rect(footprint(second, first), 0, 0, first.width, first.height).area >= 1
+
+
+def shared_ground(grids: Sequence[Grid]) -> list[tuple[int, int, shapely.Polygon]]:
+    """Each two grids that overlap on a map, both ways round, with the overlap in the first one's pixels."""
+
+    def on_map(grid: Grid) -> shapely.Polygon:
+        return shapely.transform(
+            outline(grid.window), lambda xy: grid.to_map(xy, "EPSG:4326" if grid.on_earth else None)
+        )
+
+    mapped = [index for index, grid in enumerate(grids) if grid.georeferenced]
+    outlines = np.array([on_map(grids[index]) for index in mapped], object)
+    pairs = [(mapped[one], mapped[two]) for one, two in shapely.STRtree(outlines).query(outlines).T if one != two]
+    found = [(one, two, footprint(grids[two], grids[one]) & outline(grids[one].window)) for one, two in pairs]
+    return [(one, two, shape) for one, two, shape in found if shape.area >= 1]
 
 
 def same_pixels(first: Grid, second: Grid) -> bool:

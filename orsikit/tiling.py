@@ -69,6 +69,11 @@ def grown(window: Window, margin: int) -> Window:
     )
 
 
+def moved(window: Window, by: Window) -> Window:
+    """`window`, which counts from the corner of `by`, in the pixels that `by` counts in."""
+    return Window(window.col_off + by.col_off, window.row_off + by.row_off, window.width, window.height)
+
+
 def shared(first: Window, second: Window) -> Window | None:
     """The pixels that two windows have in common, or None."""
     left, top = max(first.col_off, second.col_off), max(first.row_off, second.row_off)

@@ -2,31 +2,28 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
-from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
 from changedet.filling.decide import Verdict
-from orsikit.dataset import Sample
+from orsikit.dataset import Dataset, Sample
+from orsikit.dataset.descriptions import write_description
+from orsikit.dataset.geotiff import write_tile
+from orsikit.dataset.layout import ORIGINAL_SUFFIX
 from orsikit.errors import OrsiError
 from orsikit.files import atomic
-from orsikit.masks import IGNORE, Encoding
+from orsikit.masks import IGNORE, Encoding, MaskOptions
 from orsikit.masks.stored import LabelFile
 from orsikit.scene import Grid
-from orsikit.scene.storage import open_storage
 from orsikit.tiling import chunks
 
 MOST_PIXELS = 2_000_000_000  # a label is held whole, at a byte a pixel; its imagery never is
 STRIP = 2048
-
-
-def grid_of(path: Path) -> Grid:
-    with closing(open_storage(path)) as storage:
-        return storage.grid
 
 
 def read_label(sample: Sample, encoding: Encoding, window: Window | None = None) -> np.ndarray:
@@ -74,18 +71,26 @@ def write_label(path: Path, ids: np.ndarray, grid: Grid, values: Sequence[int]) 
         if path.suffix.lower() == ".png":
             Image.fromarray(image).save(scratch)
         else:
-            scratch.write_bytes(_as_geotiff(image, grid, values[-1] if ids.max() == IGNORE else None))
+            write_tile(scratch, image, grid, nodata=values[-1] if ids.max() == IGNORE else None)
 
 
-def _as_geotiff(image: np.ndarray, grid: Grid, nodata: int | None) -> bytes:
-    """Built in memory, because GDAL only logs a write that fails on a full disk."""
-    place = {"crs": grid.crs, "transform": grid.transform} if grid.georeferenced else {}
-    with MemoryFile() as memory:
-        with memory.open(
-            "GTiff", grid.width, grid.height, 1, dtype="uint8", nodata=nodata, compress="deflate", **place
-        ) as raster:
-            raster.write(image, 1)
-        return memory.read()
+def original_of(label: Path | str) -> Path:
+    """Where a rewritten label's earlier form is kept."""
+    path = Path(label)
+    return path.parent.with_name(path.parent.name + ORIGINAL_SUFFIX) / path.name
+
+
+def describe_labels(out: Path, source: Dataset, kind: str, values: Sequence[int]) -> None:
+    """Make the labels in `out`, which hold `values`, a data set with the images of `source`."""
+    description = replace(
+        source.description,
+        title=f"{source.title}, {kind}",
+        task="changedet",
+        classes=source.classes,
+        masks=MaskOptions(class_values=tuple(values[:-1]), ignore_value=(values[-1],)),
+        images_from=str(source.root.resolve()),
+    )
+    write_description(out, description)
 
 
 def paint(ids: np.ndarray, verdicts: Iterable[Verdict]) -> None:

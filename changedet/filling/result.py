@@ -7,10 +7,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from changedet.filling.decide import Verdict, decide
-from changedet.filling.labels import grid_of, paint, read_ids, write_label, written_encoding
+from changedet.filling.labels import paint, read_ids, write_label, written_encoding
 from changedet.filling.review import PAGE, TABLE, read_decisions, run_id, write_review
 from changedet.filling.store import FILE_NAME, Settings, Store, open_store
 from orsikit.errors import OrsiError
+from orsikit.scene.storage import grid_of
 
 
 @dataclass(frozen=True)

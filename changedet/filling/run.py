@@ -9,7 +9,15 @@ from pathlib import Path
 from tqdm import tqdm
 
 from changedet.filling.decide import Verdict
-from changedet.filling.labels import grid_of, paint, read_ids, read_label, stored_values, write_label
+from changedet.filling.labels import (
+    describe_labels,
+    original_of,
+    paint,
+    read_ids,
+    read_label,
+    stored_values,
+    write_label,
+)
 from changedet.filling.options import Filling
 from changedet.filling.result import FillResult, report
 from changedet.filling.sam import find_weights
@@ -19,12 +27,12 @@ from changedet.filling.windows import frame_regions
 from changedet.filling.work import Piece, Worker, opened_pair
 from orsikit.cluster import spread
 from orsikit.dataset import Dataset, Sample, descriptions, open_dataset
-from orsikit.dataset.layout import ORIGINAL_SUFFIX, Layout, read_layout
+from orsikit.dataset.layout import Layout, read_layout
 from orsikit.errors import OrsiError
 from orsikit.files import fingerprint, guard_output
 from orsikit.masks import MaskOptions
 from orsikit.scene import Reading
-from orsikit.scene.storage import MAX_WHOLE_PIXELS
+from orsikit.scene.storage import MAX_WHOLE_PIXELS, grid_of
 
 log = logging.getLogger(__name__)
 
@@ -71,14 +79,9 @@ def _label_files(root: Path, layout: Layout) -> dict[str, Sample]:
     return files
 
 
-def _original(file: str) -> Path:
-    path = Path(file)
-    return path.parent.with_name(path.parent.name + ORIGINAL_SUFFIX) / path.name
-
-
 def _guard(out: Path, root: Path, sources: Sequence[Path], files: Mapping[str, Sample], options: Filling) -> None:
     read = {folder.resolve() for folder in (root, *{path.parent for path in sources})}
-    written = {out, *((out / path).parent for file in files for path in (file, _original(file)))}
+    written = {out, *((out / path).parent for file in files for path in (file, original_of(file)))}
     for folder in read:
         if any(place.resolve().is_relative_to(folder) for place in written):
             raise OrsiError(f"{out}: the output would lie in the source {folder}; choose an --out outside it")
@@ -89,7 +92,7 @@ def _begin(out: Path, store: Store, settings: Settings, options: Filling) -> Non
     """Continue the run that is in `out`, or with `overwrite` remove what it wrote."""
     if (earlier := store.settings) and options.overwrite:
         for file in earlier.files:
-            for path in (out / file, out / _original(file)):
+            for path in (out / file, out / original_of(file)):
                 if path.resolve().is_relative_to(out.resolve()):
                     path.unlink(missing_ok=True)
         store.clear()
@@ -132,15 +135,7 @@ def _write_data_set(
     for file, sample in tqdm(files.items(), "Writing labels", leave=False, delay=1, disable=None):
         ids, grid = read_label(sample, dataset.encoding), grid_of(sample.labels[0])
         first = layout.originals.get(sample.labels[0])  # where the source is itself a filled data set
-        write_label(out / _original(file), read_ids(first, dataset.encoding) if first else ids, grid, values)
+        write_label(out / original_of(file), read_ids(first, dataset.encoding) if first else ids, grid, values)
         paint(ids, by_file.get(file, ()))
         write_label(out / file, ids, grid, values)
-    description = replace(
-        dataset.description,
-        title=f"{dataset.title}, filled",
-        task="changedet",
-        classes=dataset.classes,
-        masks=MaskOptions(class_values=tuple(values[:-1]), ignore_value=(values[-1],)),
-        images_from=str(dataset.root.resolve()),
-    )
-    descriptions.write_description(out, description)
+    describe_labels(out, dataset, "filled", values)

@@ -1,4 +1,4 @@
-"""Write a training tile."""
+"""Write a data set's tile or label."""
 
 from pathlib import Path
 
@@ -9,7 +9,9 @@ from orsikit.scene.grid import Grid
 from orsikit.scene.storage import open_dataset
 
 
-def write_tile(path: Path, pixels: np.ndarray, grid: Grid, valid: np.ndarray | None = None) -> None:
+def write_tile(
+    path: Path, pixels: np.ndarray, grid: Grid, valid: np.ndarray | None = None, *, nodata: int | None = None
+) -> None:
     """Write uint8 H x W (x C) as a compressed GeoTIFF on `grid`, with a mask band where not all is `valid`."""
     bands = np.atleast_3d(pixels).transpose(2, 0, 1)
     place = {"crs": grid.crs, "transform": grid.transform} if grid.georeferenced else {}
@@ -26,6 +28,7 @@ def write_tile(path: Path, pixels: np.ndarray, grid: Grid, valid: np.ndarray | N
             height=grid.height,
             count=len(bands),
             dtype="uint8",
+            nodata=nodata,
             photometric="RGB" if len(bands) == 3 else "MINISBLACK",
             compress="deflate",
             predictor=2,

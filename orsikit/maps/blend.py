@@ -18,7 +18,7 @@ from orsikit.predicting.threads import Stopwatch
 from orsikit.runtime import Predictor
 from orsikit.scene import Source
 from orsikit.scene.resample import Masked, mirror_gaps, read_onto, resize
-from orsikit.tiling import STRIDE, enclosing, grown, outline, shared, snug_spans, within
+from orsikit.tiling import STRIDE, enclosing, grown, moved, outline, shared, snug_spans, within
 
 STEPS = 8  # fixed-point steps to one of a map's 255 levels
 
@@ -107,9 +107,7 @@ class BlendedMap:
             extent, target = source.extent, source.output_grid.crop(window)
 
             def read(part: Window) -> Masked:
-                return self._sum(
-                    Window(part.col_off + extent.col_off, part.row_off + extent.row_off, *part.flatten()[2:])
-                )
+                return self._sum(moved(part, extent))
 
             blank = np.zeros((*target.shape, self._channels), np.uint8), np.zeros(target.shape, bool)
             levels, valid = read_onto(read, source.grid.crop(extent), target, blank)[0], source.read_valid(window)

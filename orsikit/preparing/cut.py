@@ -29,7 +29,7 @@ from orsikit.preparing.plan import MIN_TILE, Part, plan
 from orsikit.scene import Reading, Source
 from orsikit.scene.regions import VECTOR_SUFFIXES, Polygons
 from orsikit.splits import SPLITS, Splitting
-from orsikit.tiling import tiles
+from orsikit.tiling import moved, tiles
 
 Opener = Callable[[tuple[Path, ...]], Source]
 
@@ -131,7 +131,7 @@ class Cutter:
                         ids[: (part.window.row_off - window.row_off) % tile] = IGNORE
                         ids[:, : (part.window.col_off - window.col_off) % tile] = IGNORE
                     if (ids != IGNORE).any():
-                        pixels, valid = source.read(_moved(window, source.extent))
+                        pixels, valid = source.read(moved(window, source.extent))
                         if part.taken and (taken := Polygons(np.array(part.taken), scene.grid).covers(grid)).any():
                             pixels[taken], valid = 0, valid & ~taken
                             counts["tiles lose ground that another scene has in a held-out split"] += 1
@@ -163,8 +163,4 @@ class Cutter:
     def _tiles(self, part: Part, tile: int) -> list[tuple[Part, Window]]:
         overlap = self.overlap * tile // self.tile if part.split == "train" else 0
         windows = tiles(part.window.width, part.window.height, tile, overlap)
-        return [(part, _moved(window, part.window)) for window in windows]
-
-
-def _moved(window: Window, by: Window) -> Window:
-    return Window(window.col_off + by.col_off, window.row_off + by.row_off, window.width, window.height)
+        return [(part, moved(window, part.window)) for window in windows]

@@ -10,7 +10,7 @@ from rasterio.windows import Window
 
 from orsikit.dataset.sources import Links, group_sources
 from orsikit.errors import OrsiError
-from orsikit.inspection import footprint
+from orsikit.inspection import footprint, shared_ground
 from orsikit.masks import IGNORE
 from orsikit.preparing.labels import LabelledScene, Labels
 from orsikit.scene.grid import Grid
@@ -54,9 +54,7 @@ def plan(
     Whole scenes are drawn where enough of them have objects. Otherwise blocks are, of a whole number of tiles.
     """
     grids = [scene.grid.crop(area) for scene, area in areas.items()]
-    same_ground = [
-        (one, two) for one, two, shape in _shared_ground(grids) if 2 * shape.area > np.prod(grids[one].shape)
-    ]
+    same_ground = [(one, two) for one, two, shape in shared_ground(grids) if 2 * shape.area > np.prod(grids[one].shape)]
     sources = group_sources([scene.name for scene in areas], [*copies, *same_ground])
     held_out = (splitting.val > 0) + (splitting.test > 0)
     whole = [(scene, area, source) for (scene, area), source in zip(areas.items(), sources, strict=True)]
@@ -75,7 +73,7 @@ def plan(
     chosen = assign(sizes, splitting, {part.source for part in parts if part.foreground})
     parts = [replace(part, split=chosen[part.source], taken=[]) for part in parts]
     if len(areas) > 1:
-        for one, two, _ in _shared_ground([part.grid for part in parts]):
+        for one, two, _ in shared_ground([part.grid for part in parts]):
             if SPLITS.index(parts[one].split) < SPLITS.index(parts[two].split):
                 parts[one].taken.append(footprint(parts[two].grid, parts[one].scene.grid))
     drawn = ", ".join(f"{count} {split}" for split in SPLITS if (count := list(chosen.values()).count(split)))
@@ -121,20 +119,3 @@ def _blocks(area: Window, side: int) -> list[Window]:
 
     columns, rows = spans(area.col_off, area.width), spans(area.row_off, area.height)
     return [Window(left, top, width, height) for top, height in rows for left, width in columns]
-
-
-def _shared_ground(grids: Sequence[Grid]) -> list[tuple[int, int, shapely.Polygon]]:
-    """Each two grids that overlap on a map, both ways round, with the overlap in the first one's pixels."""
-    mapped = [index for index, grid in enumerate(grids) if grid.georeferenced]
-    outlines = np.array([_on_earth(grids[index]) for index in mapped], object)
-    pairs = [(mapped[one], mapped[two]) for one, two in shapely.STRtree(outlines).query(outlines).T if one != two]
-    found = [(one, two, footprint(grids[two], grids[one]) & _outline(grids[one])) for one, two in pairs]
-    return [(one, two, shape) for one, two, shape in found if shape.area >= 1]
-
-
-def _outline(grid: Grid) -> shapely.Polygon:
-    return shapely.box(0, 0, grid.width, grid.height)
-
-
-def _on_earth(grid: Grid) -> shapely.Polygon:
-    return shapely.transform(_outline(grid), lambda points: grid.to_map(points, "EPSG:4326" if grid.on_earth else None))

@@ -6,7 +6,7 @@ import threading
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -86,6 +86,12 @@ def open_storage(source: Path | str | np.ndarray) -> Storage:
                 dataset.close()
             return _Photo(path, png)
     return _Dataset(path)
+
+
+def grid_of(path: Path) -> Grid:
+    """The size and place of a raster file."""
+    with closing(open_storage(path)) as storage:
+        return storage.grid
 
 
 def check_whole(name: str, width: int, height: int) -> None:

@@ -21,9 +21,10 @@ from orsikit.plugins import is_plugin
 from orsikit.sample import sample_folder
 from orsikit.scene import Reading
 from orsikit.training.batches import Batches
+from orsikit.training.flags import Training
 from orsikit.training.job import Job
 from orsikit.training.loop import Trainer
-from orsikit.training.recipe import Recipe, Training
+from orsikit.training.recipe import Recipe
 from orsikit.training.run_folder import RunFolder, TrainingResult
 from orsikit.training.settings import settle
 from orsikit.training.state import State

@@ -11,7 +11,8 @@ from orsikit.errors import OrsiError, raise_all
 from orsikit.files import free_path, guard_output
 from orsikit.masks import MaskOptions
 from orsikit.plugins import anchored, is_plugin
-from orsikit.training.recipe import Recipe, Training
+from orsikit.training.flags import Training
+from orsikit.training.recipe import Recipe
 from orsikit.training.run_folder import RunFolder
 from orsikit.zoo import BUNDLED, Zoo
 

@@ -16,8 +16,9 @@ from orsikit.nn.size import measure
 from orsikit.plugins import anchored
 from orsikit.scene import Reading
 from orsikit.training import session
+from orsikit.training.flags import Budget, Training
 from orsikit.training.job import Job
-from orsikit.training.recipe import Budget, Recipe, Training
+from orsikit.training.recipe import Recipe
 from orsikit.training.run_folder import RunFolder
 from orsikit.training.settings import data_reference
 from orsikit.training.store import Decoder

@@ -17,7 +17,7 @@ from orsikit.preparing import labels as painted
 from orsikit.preparing.legend import class_values
 from orsikit.scene.grid import Grid
 from orsikit.scene.regions import Polygons
-from orsikit.scene.storage import open_storage
+from orsikit.scene.storage import grid_of
 from orsikit.tiling import chunks
 from orsikit.vectors import Features, read_vectors
 from yolo_ext.boxes import Boxes, corners_around
@@ -26,11 +26,6 @@ from yolo_ext.labels.records import MAX_COORDINATE, Findings, Labels
 from yolo_ext.labels.text import known_class
 
 PLANE = Grid(int(MAX_COORDINATE), int(MAX_COORDINATE))  # stands in for a plain image that is not at hand
-
-
-def grid_of(image: Path) -> Grid:
-    with closing(open_storage(image)) as storage:
-        return storage.grid
 
 
 def read_mapped(labels: Sequence[Labels], options: LabelOptions, findings: Findings, oriented: bool) -> None:

@@ -14,7 +14,8 @@ from orsikit.errors import OrsiError
 from orsikit.listing import name_key
 from orsikit.scene import Grid, Reading, open_scene
 from orsikit.scene.resample import resize
-from yolo_ext.boxes import Boxes, bounds_of
+from orsikit.tiling import outline
+from yolo_ext.boxes import Boxes
 from yolo_ext.labels.collect import LabelSet
 from yolo_ext.labels.mapped import labelled_area
 from yolo_ext.labels.options import LabelOptions
@@ -53,10 +54,6 @@ class Part:
         centres = self.boxes.corners.mean(1).clip(0, (self.grid.width - 1, self.grid.height - 1))
         centres += 1e-4  # one on a border goes to one side
         return self.boxes[shapely.contains_xy(self.labelled, *centres.T)]
-
-
-def outline(window: Window) -> shapely.Polygon:
-    return shapely.box(*bounds_of(window))
 
 
 def check(found: LabelSet, options: LabelOptions, reading: Reading, findings: Findings) -> list[Part]:

@@ -13,10 +13,10 @@ from rasterio.windows import Window
 from orsikit.scene import Reading, Scene, open_scene
 from orsikit.scene.regions import Polygons
 from orsikit.scene.resample import fill_gaps
-from orsikit.tiling import shared, tiles
+from orsikit.tiling import moved, outline, shared, tiles
 from yolo_ext.boxes import Boxes
 from yolo_ext.labels.records import Findings
-from yolo_ext.preparing.check import Part, outline
+from yolo_ext.preparing.check import Part
 
 MIN_VISIBLE = 0.3  # share of a box that a tile must show to carry its label, unless it holds the box's centre
 WHOLE = 0.9
@@ -70,7 +70,7 @@ def _windows(part: Part, cutting: Cutting, best: np.ndarray) -> Iterator[Window]
         yield area
         return
     for window in tiles(area.width, area.height, cutting.tile, cutting.overlap):
-        yield Window(area.col_off + window.col_off, area.row_off + window.row_off, window.width, window.height)
+        yield moved(window, area)
     inside = shapely.contains(part.labelled, part.boxes.polygons)
     for index in np.flatnonzero(inside & (best < WHOLE)):
         if best[index] < WHOLE:

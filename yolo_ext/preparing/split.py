@@ -7,10 +7,10 @@ from dataclasses import replace
 import shapely
 
 from orsikit.dataset.sources import find_copies, group_sources
-from orsikit.inspection import footprint
+from orsikit.inspection import footprint, shared_ground
 from orsikit.splits import SPLITS, Splitting, assign, blocks
 from yolo_ext.labels.records import Findings
-from yolo_ext.preparing.check import Part, outline
+from yolo_ext.preparing.check import Part
 
 FEWEST_BLOCKS, SMALLEST_BLOCK, LARGEST_BLOCK = 5, 32, 4096
 
@@ -62,16 +62,11 @@ def _without_copies(parts: list[Part], findings: Findings) -> list[Part]:
 
 
 def _without_shared_ground(parts: list[Part], findings: Findings) -> list[Part]:
-    mapped = [part for part in parts if part.grid.on_earth]
-    places = [
-        shapely.transform(outline(one.window), lambda xy, grid=one.grid: grid.to_map(xy, "EPSG:4326")) for one in mapped
-    ]
+    grids = [part.grid.crop(part.window) for part in parts]
     areas: dict[Part, shapely.Geometry] = {}
-    for i, j in shapely.STRtree(places).query(places).T if places else ():
-        part, other = mapped[i], mapped[j]
-        if _rank(part) < _rank(other) and part.image != other.image:
-            taken = footprint(other.grid.crop(other.window), part.grid)
-            if (taken & part.labelled).area >= 1:
-                areas[part] = areas.get(part, part.labelled) - taken
+    for one, two, _ in shared_ground(grids):
+        part, taken = parts[one], footprint(grids[two], parts[one].grid)
+        if _rank(part) < _rank(parts[two]) and (taken & part.labelled).area >= 1:
+            areas[part] = areas.get(part, part.labelled) - taken
     findings.count("scenes or blocks that lose ground which another split holds too", len(areas))
     return [replace(part, area=areas.get(part, part.area)) for part in parts]

@@ -14,11 +14,12 @@ import shapely
 from orsikit import vectors
 from orsikit.errors import OrsiError
 from orsikit.listing import name_key
+from orsikit.scene.storage import grid_of
 from yolo_ext.boxes import Boxes
 from yolo_ext.labels.coco import read_coco
 from yolo_ext.labels.collect import LabelSet
 from yolo_ext.labels.formats import label_files, read_files
-from yolo_ext.labels.mapped import PLANE, boxes_around, grid_of, labelled_area
+from yolo_ext.labels.mapped import PLANE, boxes_around, labelled_area
 from yolo_ext.labels.options import LabelOptions
 from yolo_ext.labels.pairing import walk
 from yolo_ext.labels.records import Findings, Labels, number

@@ -89,4 +89,4 @@ def fresh(tmp_path):
 
 @pytest.fixture(scope="session")
 def examples():
-    return Path(__file__).parents[2] / "examples"
+    return Path(__file__).parents[3] / "examples"

@@ -1,0 +1,71 @@
+"""The flags of the train and reproduce commands, which override a recipe."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Training:
+    """The flags of both train commands. One left unset keeps the recipe's value.
+
+    Attributes:
+        config: A recipe: a YAML file, or a bare name from cfg/. Without it, the one named like the model.
+        model: A network's name, or FILE.py:NAME for your own.
+        weights: Fine-tune from a checkpoint, a run folder or `bundled`; classes and bands may differ.
+        epochs: Passes over the training set; a fraction makes a short trial.
+        minutes: Train for this long, with the schedule fitted to the time.
+        batch: Images a step, over all processes.
+        size: Side of the network's input, in pixels.
+        lr: Peak learning rate.
+        seed: Decides the first weights, the order of the images and their augmentation.
+        bands: The bands to read, from 1.
+        val_share: Share of the source images held out, where the folder has no validation split.
+        test_share: Share held out as a test set, where the folder has no labelled one.
+        device: auto, cpu, cuda, cuda:N or mps.
+        precision: auto is mixed on CUDA and float32 elsewhere.
+        workers: Processes that cut batches. Without it, none on a CPU and up to 4 beside a GPU.
+        resume: Continue the run in --out with the settings that it was started with.
+        overwrite: Replace an earlier run in --out.
+    """
+
+    config: str | Path | None = None
+    model: str | None = None
+    weights: str | Path | None = None
+    epochs: float | None = None
+    minutes: float | None = None
+    batch: int | None = None
+    size: int | None = None
+    lr: float | None = None
+    seed: int | None = None
+    bands: tuple[int, ...] | None = None
+    val_share: float | None = None
+    test_share: float | None = None
+    device: str = "auto"
+    precision: Literal["auto", "float32"] = "auto"
+    workers: int | None = None
+    resume: bool = False
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The flags of both reproduce commands. They hold for every row alike.
+
+    Attributes:
+        config: The recipe, in place of the experiment's own.
+        models: Further rows: networks' names, or FILE.py:NAME.
+        seeds: Each row is trained once for each.
+        epochs: In place of the recipe's; a fraction makes a short trial.
+        batch: In place of the recipe's.
+        size: In place of the recipe's.
+        device: auto, cpu, cuda, cuda:N or mps.
+    """
+
+    config: str | Path | None = None
+    models: tuple[str, ...] = ()
+    seeds: tuple[int, ...] = (0,)
+    epochs: float | None = None
+    batch: int | None = None
+    size: int | None = None
+    device: str = "auto"
