@@ -14,6 +14,8 @@ from orsikit.model_info import ModelInfo
 from orsikit.nn.backbone import SMALL, MobileNet, transfer
 from orsikit.nn.size import measure
 from orsikit.runtime import Compute
+from orsikit.sample import sample_folder
+from orsikit.scene import read_image
 from sod.loss import edge_of, saliency_loss
 from sod.weights import ZOO as SALIENCY
 
@@ -87,6 +89,18 @@ def test_every_runtime_gives_pytorchs_result_at_an_odd_size(zoo, model, tmp_path
         predictor = zoo.predictor(tmp_path, Compute(device="cpu", runtime=runtime))
         np.testing.assert_allclose(predictor(pixels), expected, atol=5e-4, err_msg=runtime)
         assert predictor.info == info
+
+
+@pytest.mark.parametrize(("zoo", "channels"), [(SALIENCY, 3), (CHANGE, 6)], ids=["sod", "changedet"])
+def test_the_graph_for_the_usual_tile_gives_pytorchs_result(zoo, channels):
+    eager, compiled = (zoo.predictor(None, Compute("cpu", runtime)) for runtime in ("torch", "openvino"))
+    side = max(eager.info.size, 256)
+    scene = np.dstack([read_image(sample_folder() / f"scene-{date}.tif")[0] for date in ("before", "after")])
+    for width in (side, side - 32, side):
+        pixels = scene[None, :side, :width, -channels:]
+        expected = eager(pixels)
+        assert expected.max() > 0.01
+        np.testing.assert_allclose(compiled(pixels), expected, atol=5e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The three runtimes. Each imports its library only when used, and takes uint8 pixels N x H x W x C."""
 
 import queue
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 GPU_BATCH = 16
+SMALLEST_USUAL_TILE = 256
 MOST_STREAMS = 4  # each holds one tile's activations, so more would unbound memory on a large machine
 
 
@@ -92,6 +94,8 @@ class OnnxEngine(GraphEngine):
 class OpenVinoEngine(GraphEngine):
     """OpenVINO on the CPU. Tiles run side by side, each alone, so a result never depends on its batch."""
 
+    precision = "f32"  # OpenVINO would take bfloat16 on some CPUs, and results would differ between machines
+
     def __init__(self, path: Path, task: Task) -> None:
         telemetry.opt_out()
         import openvino
@@ -107,27 +111,42 @@ class OpenVinoEngine(GraphEngine):
         takes_pixels = model.input().element_type == openvino.Type.u8
         super().__init__(ModelInfo.from_json(settings, path, task), takes_pixels, shape)
 
-        streams = min(core.get_property("CPU", "RANGE_FOR_STREAMS")[1], MOST_STREAMS)
-        options = {"NUM_STREAMS": streams, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-        compiled = core.compile_model(model, "CPU", options)
-        self.batch, self.threads = 2 * streams, ThreadPoolExecutor(streams)
+        self.core, self.model = core, model
+        self.streams = min(core.get_property("CPU", "RANGE_FOR_STREAMS")[1], MOST_STREAMS)
+        self.batch, self.threads = 2 * self.streams, ThreadPoolExecutor(self.streams)
+        self.usual = (max(self.info.size, SMALLEST_USUAL_TILE),) * 2
+        self.idle: dict[tuple[int, ...] | None, queue.LifoQueue[Any]] = {}
+        self.compiling = threading.Lock()
         # OpenVINO sets up its NumPy bridge on first use, and deadlocks if two threads get there together.
         _ = openvino.Tensor(np.zeros(1, np.uint8)).data
-        self.idle: queue.LifoQueue[Any] = queue.LifoQueue()
-        for _ in range(streams):
-            self.idle.put(compiled.create_infer_request())
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         return np.concatenate(list(self.threads.map(self._run, pixels)))
 
     def _run(self, image: np.ndarray) -> np.ndarray:
-        request = self.idle.get()
+        feed = self._feed(image)
+        idle = self._requests(feed.shape if image.shape[:2] == self.usual else None)
+        request = idle.get()
         try:
-            request.start_async(self._feed(image))
+            request.start_async(feed)
             request.wait()
             return request.get_output_tensor(0).data.copy()
         finally:
-            self.idle.put(request)
+            idle.put(request)
+
+    def _requests(self, shape: tuple[int, ...] | None) -> "queue.LifoQueue[Any]":
+        """The idle requests of the graph for one input shape, which is faster, or of the one for any shape."""
+        with self.compiling:
+            if shape not in self.idle:
+                model = self.model.clone()
+                if shape:
+                    model.reshape(shape)
+                options = {"NUM_STREAMS": self.streams, "INFERENCE_PRECISION_HINT": self.precision}
+                compiled = self.core.compile_model(model, "CPU", options | {"ENABLE_CPU_PINNING": False})
+                self.idle[shape] = queue.LifoQueue()
+                for _ in range(self.streams):
+                    self.idle[shape].put(compiled.create_infer_request())
+            return self.idle[shape]
 
 
 def _unreadable(path: Path) -> OrsiError:
