@@ -29,7 +29,7 @@ def compare_tiles(
         weights: The model (default: the bundled one).
         tiles: The sides to try.
     """
-    dataset = open_dataset(data, "sod")
+    dataset = open_dataset(data, "sod", val_share=0.1)  # what the bundled model did not train on
     photos = [
         np.dstack([read_image(sample.images[0])[0], (dataset.read_label(sample) == 1) * np.uint8(255)])
         for sample in dataset.val

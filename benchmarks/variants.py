@@ -39,7 +39,7 @@ ROWS = {
 
 
 def compare_parts(
-    task: Literal["sod", "changedet"], *, out: Path, epochs: float = 5, size: int = 160, seeds: tuple[int, ...] = (0,)
+    task: Literal["sod", "changedet"], *, out: Path, epochs: float = 4, size: int = 160, seeds: tuple[int, ...] = (0,)
 ) -> Table:
     """Train each row under the variant's recipe.
 
