@@ -83,7 +83,8 @@ def _predict_pair(
     )
     before, after = job.images
     with open_pair(before, after, reading, info, after_bands=after_bands, shift=shift) as pair:
-        names = [Path(date.raster.name).name for date in pair.dates]
+        first, second = (Path(date.raster.name) for date in pair.dates)
+        names = ["/".join(path.parts[-2 if first.name == second.name else -1 :]) for path in (first, second)]
         return predict_map(job, pair, predictor, options, notes=[knows, *pair.notes], draw=partial(draw_change, names))
 
 

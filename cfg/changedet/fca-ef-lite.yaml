@@ -1,10 +1,11 @@
 # The default recipe. The bundled model adds `swap: 0.25`, which would be wrong for labels of one-way change.
 model: fca-ef-lite
-size: 128
-batch: 12
-epochs: 50
+size: 160
+batch: 8
+epochs: 40
 lr: 1.5e-3
 backbone_lr: 0.5
+frozen: 2
 weight_decay: 0.05
 warmup: 0.03
 ema: 0.998
