@@ -1,4 +1,4 @@
-# The default recipe, and the bundled saliency model's, which was stopped by --minutes.
+# The default recipe. The bundled model ends with a stage at 384 px: see docs/results.md.
 model: eglanet-lite
 size: 288
 batch: 8
