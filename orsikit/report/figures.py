@@ -27,11 +27,15 @@ CHINESE_FONTS = (
 
 @dataclass(frozen=True)
 class Panel:
-    """One plot of curves, each an (x, y) by its name. An axis runs from 0 to 1, or further where they do."""
+    """One plot of curves, each an (x, y) by its name.
+
+    An axis runs from 0 to 1, or further where they do; with `close_up`, the y axis spans their values alone.
+    """
 
     x_label: str
     y_label: str
     curves: Mapping[str, tuple[ArrayLike, ArrayLike]]
+    close_up: bool = False
 
 
 def chinese_font() -> str | None:
@@ -65,7 +69,9 @@ def write_curves(path: Path, panels: Sequence[Panel]) -> None:
                 (line,) = axes.plot(x, y, linestyle=("-", "--", ":")[index // 10 % 3], clip_on=False)
                 line.set_marker("o" if len(line.get_path()) == 1 else "")
             right, top = (max(1, end) for end in (axes.dataLim.x1, axes.dataLim.y1))
-            axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=(0, right), ylim=(0, top))
+            axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=(0, right))
+            if not panel.close_up:
+                axes.set_ylim(0, top)
             axes.grid(alpha=0.3)
         if names:
             figure.legend(figure.axes[0].lines, names, loc="outside right upper", frameon=False)

@@ -66,7 +66,7 @@ class RunFolder:
         """Draw the curves so far and the latest predictions."""
         epochs = [row["epoch"] for row in history]
         panels = [
-            Panel("Epoch", title, {key: (np.array(epochs), np.array([row[key] for row in history]))})
+            Panel("Epoch", title, {key: (np.array(epochs), np.array([row[key] for row in history]))}, close_up=True)
             for key, title in (("loss", "Training loss"), (headline, f"Validation {headline}"))
         ]
         write_curves(self.curves, panels)
