@@ -278,8 +278,9 @@ def test_a_run_stopped_before_its_first_validation(data, tmp_path, monkeypatch):
         changedet.train.train(data=data["changedet"], out=run, options=options("changedet", minutes=9))
     with pytest.raises(OrsiError, match=r"has no best\.safetensors; .*--resume"):
         CHANGE.predictor(run)
-    with pytest.raises(OrsiError, match="not the state of this run's network"):  # it has other classes
-        changedet.train.train(data=draw(tmp_path / "data", "changedet", 2), out=run, options=Training(resume=True))
+    with monkeypatch.context() as patch, pytest.raises(OrsiError, match="not the state of this run's network"):
+        patch.setattr(ModelInfo, "outputs", 3)  # as if the network's code had changed
+        changedet.train.train(out=run, options=Training(resume=True))
     assert changedet.train.train(out=run, options=Training(resume=True, epochs=1, device="cpu")).best["epoch"] == 1
     assert "minutes: null" in (run / "config.yaml").read_text(encoding="utf-8")
 

@@ -75,8 +75,7 @@ class MaskRaster:
     def _read(self, window: Window) -> Masked:
         values = self._storage.read(self._bands, window)
         marked = values > 127 if self._lossy else ~np.isin(values, self._clear) & ~np.isnan(values)
-        marked = marked.any(axis=2, keepdims=True)
-        return marked * np.uint8(255), np.ones(marked.shape[:2], bool)
+        return np.atleast_3d(marked.any(axis=2) * np.uint8(255)), np.ones(marked.shape[:2], bool)
 
     def close(self) -> None:
         """Let go of the file."""
