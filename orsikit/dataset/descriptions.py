@@ -15,6 +15,7 @@ from orsikit.errors import OrsiError
 from orsikit.files import atomic
 from orsikit.masks import MaskOptions
 from orsikit.model_info import Task
+from orsikit.splits import VAL_SHARE
 
 FORMAT_VERSION = 1
 FILE_NAME = "dataset.yaml"
@@ -57,7 +58,7 @@ class Description:
     images: tuple[str, ...] = ()
     labels: str = ""
     masks: MaskOptions = MaskOptions()
-    val_share: float = 0.2
+    val_share: float = VAL_SHARE
     test_share: float = 0.0
     prepared: bool = False
     bands: tuple[int, ...] | None = None
