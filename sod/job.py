@@ -25,7 +25,7 @@ class SaliencyJob(Job):
         return open_scene(images[0], reading)
 
     def loss(self, outputs: list[Tensor], mask: Tensor, recipe: Recipe) -> Tensor:
-        return saliency_loss(outputs, mask, recipe.alpha)
+        return saliency_loss(outputs, mask, recipe.alpha, recipe.pixel_weight)
 
     def scores(self, classes: int) -> SaliencyScores:
         return SaliencyScores()

@@ -10,13 +10,17 @@ from orsikit.nn.losses import binary_cross_entropy, iou_loss, shrink
 SIDE_WEIGHT = 0.25
 
 
-def saliency_loss(outputs: list[Tensor], mask: Tensor, alpha: float) -> Tensor:
-    """`alpha` x object + (1 - `alpha`) x edge for a mask N x H x W. Without an edge channel, the object loss alone."""
+def saliency_loss(outputs: list[Tensor], mask: Tensor, alpha: float, pixel_weight: float = 1.0) -> Tensor:
+    """`alpha` x object + (1 - `alpha`) x edge for a mask N x H x W. Without an edge channel, the object loss alone.
+
+    IoU makes every image count alike, and hardly pulls on a region that is wholly wrong. `pixel_weight` multiplies
+    the object's cross-entropy, which does.
+    """
     known, truth = (mask != IGNORE)[:, None].float(), (mask == 1)[:, None].float()
     logits, *sides = outputs
-    objects = _bce_iou(logits[:, :1], truth, known)
+    objects = _bce_iou(logits[:, :1], truth, known, pixel_weight)
     for side in sides:
-        objects = objects + SIDE_WEIGHT * _bce_iou(side, *shrink(truth, known, side))
+        objects = objects + SIDE_WEIGHT * _bce_iou(side, *shrink(truth, known, side), pixel_weight)
     if logits.shape[1] == 1:
         return objects
     return alpha * objects + (1 - alpha) * _bce_iou(logits[:, 1:2], edge_of(truth), _erode(known))
@@ -24,12 +28,19 @@ def saliency_loss(outputs: list[Tensor], mask: Tensor, alpha: float) -> Tensor:
 
 def edge_of(truth: Tensor) -> Tensor:
     """The pixels on either side of an object's outline: a band two pixels wide."""
-    return F.max_pool2d(truth, 3, 1, 1) - _erode(truth)
+    return _dilate(truth) - _erode(truth)
+
+
+def _dilate(mask: Tensor) -> Tensor:
+    """A 3 x 3 maximum. `max_pool2d` gives the same, but is slow on a CPU for one channel."""
+    padded = F.pad(mask, (1, 1, 1, 1), mode="replicate")
+    rows = padded[..., :-2].maximum(padded[..., 1:-1]).maximum(padded[..., 2:])
+    return rows[..., :-2, :].maximum(rows[..., 1:-1, :]).maximum(rows[..., 2:, :])
 
 
 def _erode(mask: Tensor) -> Tensor:
-    return -F.max_pool2d(-mask, 3, 1, 1)
+    return -_dilate(-mask)
 
 
-def _bce_iou(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
-    return binary_cross_entropy(logits, truth, known) + iou_loss(torch.sigmoid(logits), truth, known)
+def _bce_iou(logits: Tensor, truth: Tensor, known: Tensor, pixel_weight: float = 1.0) -> Tensor:
+    return pixel_weight * binary_cross_entropy(logits, truth, known) + iou_loss(torch.sigmoid(logits), truth, known)

@@ -157,3 +157,17 @@ def test_alpha_weighs_object_against_edge():
     assert saliency_loss([right_object], mask, 1.0) < 1e-4
     assert saliency_loss([right_object], mask, 0.3) == pytest.approx(0.7 * saliency_loss([right_object], mask, 0.0))
     assert edge_of(truth)[0].sum() == 18**2 - 14**2
+
+
+def test_the_edge_is_a_band_that_stops_at_the_border():
+    truth = torch.zeros(1, 1, 4, 5)
+    truth[..., :2, :3] = 1
+    band = [[0, 0, 1, 1, 0], [1, 1, 1, 1, 0], [1, 1, 1, 1, 0], [0, 0, 0, 0, 0]]
+    assert edge_of(truth)[0, 0].tolist() == band
+
+
+def test_pixel_weight_multiplies_the_objects_cross_entropy_alone():
+    _, mask = two_squares(3, 32)
+    undecided = [torch.zeros(2, 2, 32, 32), torch.zeros(2, 1, 8, 8)]
+    added = saliency_loss(undecided, mask, 0.6, pixel_weight=4) - saliency_loss(undecided, mask, 0.6)
+    assert added.item() == pytest.approx(0.6 * 3 * (1 + 0.25) * np.log(2), rel=1e-4)

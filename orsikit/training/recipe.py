@@ -28,6 +28,7 @@ class Recipe:
     drop_every: float | None = None
     ema: float = 0.0
     alpha: float = 0.5
+    pixel_weight: float = 1.0
 
     zoom: float = 1.0
     rotate: float = 0.0
@@ -52,7 +53,7 @@ class Recipe:
         limits = {
             **dict.fromkeys(shares, (0, 1)),
             **dict.fromkeys(("batch", "repeats", "validations", "zoom"), (1, math.inf)),
-            **dict.fromkeys(("seed", "shift", "frozen", "weight_decay", "backbone_lr"), (0, math.inf)),
+            **dict.fromkeys(("seed", "shift", "frozen", "weight_decay", "backbone_lr", "pixel_weight"), (0, math.inf)),
             **dict.fromkeys(("lr", "epochs", "minutes", "drop_every"), (1e-9, math.inf)),
             "size": (SMALLEST_SIZE, 4096),
         }
