@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from orsikit.dataset.checks import Glance, stacked
 from orsikit.dataset.layout import Layout, Sample
-from orsikit.dataset.sources import find_copies, group_sources
+from orsikit.dataset.sources import LEFT_OUT, find_copies, find_sources
 from orsikit.errors import OrsiError
 from orsikit.inspection import WHOLE_PIXELS
 from orsikit.masks.encoding import Encoding
@@ -82,7 +83,9 @@ class Pool:
 
     def _draw(self, samples: Sequence[Sample], splitting: Splitting) -> dict[Split, list[Sample]]:
         copies = find_copies([stacked(sample.images, self._glances) for sample in samples])
-        sources = group_sources([sample.name for sample in samples], copies)
+        images = [(sample.images[0], self._glances[sample.images[0]].grid.shape) for sample in samples]
+        found = find_sources([sample.name for sample in samples], copies, dict(enumerate(images)))
+        sources = found.numbers
         large = any(self._area(sample) > WHOLE_PIXELS for sample in samples)
         by_block = len(samples) == 1 or (large and len(set(sources)) == len(samples) < MIN_SCENES)
         if by_block:
@@ -97,7 +100,9 @@ class Pool:
         with_objects = {key for key, part in keyed if self._count(self._as_given(part))[1:].any()}
         chosen = assign(sizes, splitting, with_objects)
         splits: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
-        for key, part in keyed:
+        kept = found.kept([(part.images[0], chosen[key]) for key, part in keyed])
+        self._layout.notes += [f"{LEFT_OUT}: {kept.count(False)}"] * (not all(kept))
+        for key, part in compress(keyed, kept):
             splits[chosen[key]].append(part if chosen[key] == "train" else self._as_given(part))
         unit = "spatial blocks" if by_block else "source images"
         if splitting.val and not splits["val"]:

@@ -2,20 +2,32 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress, pairwise
+from operator import itemgetter
+from pathlib import Path
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from orsikit.dataset.mosaic import find_mosaics
+from orsikit.errors import OrsiError
 from orsikit.listing import name_key
+from orsikit.splits import SPLITS, Split
 
 Links = list[tuple[int, int]]
+Shape = tuple[int, int]
 
 MAX_DIFFERENCE = 8.0  # grey levels, in any cell of two copies' thumbnails
 MAX_RELATIVE_DIFFERENCE = 0.12  # of their contrast, on average
 NEIGHBOURS = 8
+LARGEST_TILE = 2048
+NAMED_TILES = 10  # with more images than this to a source, the names have told where tiles belong
+LEFT_OUT = "tiles that overlap held-out ones, so left out"
+STRIPS = 5  # that a mosaic is cut into, if it holds most of the images
 
 _COPY = re.compile(
     r"([ _.-]+((h|v|hv|lr|ud)?[_-]?flip(ped)?[_-]?(h|v|x|y|lr|ud)?|mirror(ed)?|transposed?|copy|副本|orig(inal)?"
@@ -23,6 +35,46 @@ _COPY = re.compile(
 )
 _NUMBER = r"[ _.-]+(?:[xyrc]|row|col|tile|patch|crop)?\d+"
 _TILES = [re.compile(f"(?<=.)({_NUMBER}){{{count}}}$") for count in (3, 2, 1)]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A source number for each image, and each two images that share pixels."""
+
+    numbers: list[int]
+    overlaps: list[tuple[Path, Path]]
+
+    def kept(self, drawn: Sequence[tuple[Path, Split]]) -> list[bool]:
+        """Which of the drawn images, or blocks of them, stay. Of two that overlap, the later split keeps its own."""
+        latest = Counter[Path]()
+        for image, split in drawn:
+            latest[image] = max(latest[image], SPLITS.index(split))
+        beside = Counter[Path]()
+        for image, other in self.overlaps:
+            beside[image] = max(beside[image], latest[other])
+        kept = [SPLITS.index(split) >= beside[image] for image, split in drawn]
+        if lost := {split for _, split in drawn} - {split for _, split in compress(drawn, kept)}:
+            raise OrsiError(
+                f"{drawn[0][0].parent}: the images overlap so much that none is left for {' and '.join(sorted(lost))}; "
+                "give the scene that they were cut from, or put images of other ground in a val folder"
+            )
+        return kept
+
+
+def find_sources(names: Sequence[str], copies: Links, images: Mapping[int, tuple[Path, Shape]]) -> Sources:
+    """As `group_sources`. If that leaves a heap of tiles of one shape, those that overlap are found by content.
+
+    `images` holds the file and shape of each index that may be such a tile.
+    """
+    numbers = group_sources(names, copies)
+    shape, count = max(Counter(shape for _, shape in images.values()).items(), key=itemgetter(1), default=((0, 0), 0))
+    if 2 * count <= len(names) or max(shape) > LARGEST_TILE or len(set(numbers)) * NAMED_TILES < len(names):
+        return Sources(numbers, [])
+    tiles = {index: path for index, (path, own) in images.items() if own == shape}
+    mosaics = find_mosaics(tiles, shape[::-1])
+    groups = [group for one in mosaics for group in one.strips(STRIPS if 2 * len(one.tiles) > len(names) else 1)]
+    numbers = group_sources(names, [*copies, *(link for group in groups for link in pairwise(group))])
+    return Sources(numbers, [(tiles[one], tiles[two]) for mosaic in mosaics for one, two in mosaic.overlaps()])
 
 
 def find_copies(thumbnails: Sequence[np.ndarray | None]) -> Links:

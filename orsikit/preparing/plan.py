@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from rasterio.windows import Window
 
-from orsikit.dataset.sources import Links, group_sources
+from orsikit.dataset.sources import LEFT_OUT, Links, find_sources
 from orsikit.errors import OrsiError
 from orsikit.inspection import footprint, shared_ground
 from orsikit.masks import IGNORE
@@ -55,9 +55,10 @@ def plan(
     """
     grids = [scene.grid.crop(area) for scene, area in areas.items()]
     same_ground = [(one, two) for one, two, shape in shared_ground(grids) if 2 * shape.area > np.prod(grids[one].shape)]
-    sources = group_sources([scene.name for scene in areas], [*copies, *same_ground])
+    unmapped = {n: (scene.images[0], scene.grid.shape) for n, scene in enumerate(areas) if not scene.grid.georeferenced}
+    sources = find_sources([scene.name for scene in areas], [*copies, *same_ground], unmapped)
     held_out = (splitting.val > 0) + (splitting.test > 0)
-    whole = [(scene, area, source) for (scene, area), source in zip(areas.items(), sources, strict=True)]
+    whole = [(scene, area, source) for (scene, area), source in zip(areas.items(), sources.numbers, strict=True)]
     parts, unit = [part for scene, area, source in whole for part in _count(scene, {source: area}, labels)], "scenes"
     if not any(part.foreground for part in parts):
         raise OrsiError(
@@ -71,13 +72,15 @@ def plan(
     for part in parts:
         sizes[part.source] = sizes.get(part.source, 0) + part.labelled
     chosen = assign(sizes, splitting, {part.source for part in parts if part.foreground})
-    parts = [replace(part, split=chosen[part.source], taken=[]) for part in parts]
+    kept = sources.kept([(part.scene.images[0], chosen[part.source]) for part in parts])
+    parts = [replace(part, split=chosen[part.source], taken=[]) for part in itertools.compress(parts, kept)]
     if len(areas) > 1:
         for one, two, _ in shared_ground([part.grid for part in parts]):
             if SPLITS.index(parts[one].split) < SPLITS.index(parts[two].split):
                 parts[one].taken.append(footprint(parts[two].grid, parts[one].scene.grid))
     drawn = ", ".join(f"{count} {split}" for split in SPLITS if (count := list(chosen.values()).count(split)))
-    return parts, tile, f"split by {unit} with seed {splitting.seed}: {drawn}"
+    left_out = "" if all(kept) else f"; {LEFT_OUT}: {kept.count(False)}"
+    return parts, tile, f"split by {unit} with seed {splitting.seed}: {drawn}{left_out}"
 
 
 def _count(scene: LabelledScene, windows: dict[object, Window], labels: Labels) -> list[Part]:

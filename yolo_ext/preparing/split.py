@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import compress
 
 import shapely
 
-from orsikit.dataset.sources import find_copies, group_sources
+from orsikit.dataset.sources import LEFT_OUT, find_copies, find_sources
 from orsikit.inspection import footprint, shared_ground
 from orsikit.splits import SPLITS, Splitting, assign, blocks
 from yolo_ext.labels.records import Findings
@@ -28,8 +29,10 @@ def split(parts: list[Part], splitting: Splitting, findings: Findings) -> list[P
     free = [part for part in parts if part.split not in ("val", "test")]
     if not free:
         return fixed
-    sources = group_sources([part.name for part in free], find_copies([part.thumbnail for part in free]))
-    keyed: list[tuple[object, Part]] = list(zip(sources, free, strict=True))
+    names, copies = [part.name for part in free], find_copies([part.thumbnail for part in free])
+    unmapped = {index: (part.image, part.grid.shape) for index, part in enumerate(free) if not part.grid.georeferenced}
+    sources = find_sources(names, copies, unmapped)
+    keyed: list[tuple[object, Part]] = list(zip(sources.numbers, free, strict=True))
     held_out = (splitting.val > 0) + (splitting.test > 0)
     if 0 < len({key for key, part in keyed if len(part.own_boxes)}) <= held_out:
         keyed = [((key, block.window.flatten()), block) for key, part in keyed for block in _blocks(part)]
@@ -37,7 +40,10 @@ def split(parts: list[Part], splitting: Splitting, findings: Findings) -> list[P
     for key, part in keyed:
         sizes[key] += part.labelled.area
     drawn = assign(sizes, splitting, {key for key, part in keyed if len(part.own_boxes)})
-    return _without_shared_ground([replace(part, split=drawn[key]) for key, part in keyed] + fixed, findings)
+    kept = sources.kept([(part.image, drawn[key]) for key, part in keyed])
+    findings.count(LEFT_OUT, kept.count(False))
+    placed = [replace(part, split=drawn[key]) for key, part in compress(keyed, kept)]
+    return _without_shared_ground(placed + fixed, findings)
 
 
 def _blocks(part: Part) -> list[Part]:
