@@ -17,9 +17,9 @@ LANDMARKS = 100  # the strongest blobs of a tile
 SPACING = 15  # a landmark is the strongest blob within a square of this side
 PATCH = np.array([-6, -2, 2, 6])  # where its surroundings are sampled, along each axis
 MARGIN = 10  # nearer to a tile's edge, blurring changes them
-MAX_DISTANCE = 0.1  # between two views of a landmark, whose descriptors have length 1
+MAX_DISTANCE = 0.15  # between two views of a landmark, whose descriptors have length 1
 VIEWS = 5  # of a landmark in other tiles, at most
-MIN_VOTES, MIN_VOTING = 2, 0.25  # landmarks that agree on an offset, and their share of those that the offset pairs up
+MIN_VOTES, MIN_VOTING = 3, 0.15  # landmarks that agree on an offset, and their share of those that the offset pairs up
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _offsets(marks: dict[int, tuple[np.ndarray, np.ndarray]], size: np.ndarray) 
     owners = np.repeat(list(marks), [len(places) for places, _ in marks.values()])
     places, descriptors = map(np.concatenate, zip(*marks.values(), strict=True))
     tree = KDTree(descriptors)
-    distances, near = tree.query(descriptors, VIEWS + 1, eps=2, distance_upper_bound=3 * MAX_DISTANCE, workers=-1)
+    distances, near = tree.query(descriptors, VIEWS + 1, eps=2, distance_upper_bound=2 * MAX_DISTANCE, workers=-1)
     one, rank = np.nonzero(distances <= MAX_DISTANCE)
     two = near[one, rank]
     ballots = np.column_stack([owners[one], owners[two], places[one] - places[two]])
