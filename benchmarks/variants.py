@@ -29,8 +29,6 @@ ROWS = {
     },
     "changedet": {
         "fca-ef-lite": "fca-ef-lite",
-        "fc-ef": "fc-ef",
-        "fc-siam-diff": "fc-siam-diff",
         "without the Transformer": f"{__file__}:change_without_attention",
         "without the difference": f"{__file__}:change_without_difference",
         "without ImageNet": f"{__file__}:change_from_scratch",
