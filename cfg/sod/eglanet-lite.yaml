@@ -1,4 +1,4 @@
-# The default recipe. The bundled model ends with a stage at 384 px: see docs/results.md.
+# The default recipe. The bundled model goes on with stages at 384 px: see docs/results.md.
 model: eglanet-lite
 size: 288
 batch: 8
