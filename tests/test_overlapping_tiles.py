@@ -94,6 +94,18 @@ def test_one_scene_is_split_in_strips_with_a_gap(tmp_path, draw):
     assert train == {name for name in places if not shared(places, [name], val)}
 
 
+@pytest.mark.parametrize("columns", [8, 12])
+def test_rows_in_the_names_of_one_scenes_tiles_are_no_sources(tmp_path, columns):
+    numbered = cut(tmp_path, 1, columns, 4)
+    for file in list(tmp_path.glob("*/*.png")):
+        _, x, y = numbered[file.stem]
+        file.rename(file.with_stem(f"town_{y}_{x}"))
+    places = {f"town_{y}_{x}": (scene, x, y) for scene, x, y in numbered.values()}
+    train, val = opened(tmp_path, None)
+    assert val and shared(places, train, val) == []
+    assert train == {name for name in places if not shared(places, [name], val)}
+
+
 def test_tiles_that_all_overlap_are_refused(tmp_path):
     cut(tmp_path, 1, 2, 2)
     with pytest.raises(OrsiError, match="overlap so much that none is left for train"):

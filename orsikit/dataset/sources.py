@@ -25,7 +25,6 @@ MAX_DIFFERENCE = 8.0  # grey levels, in any cell of two copies' thumbnails
 MAX_RELATIVE_DIFFERENCE = 0.12  # of their contrast, on average
 NEIGHBOURS = 8
 LARGEST_TILE = 2048
-NAMED_TILES = 10  # with more images than this to a source, the names have told where tiles belong
 LEFT_OUT = "tiles that overlap held-out ones, so left out"
 STRIPS = 5  # that a mosaic is cut into, if it holds most of the images
 
@@ -62,18 +61,21 @@ class Sources:
 
 
 def find_sources(names: Sequence[str], copies: Links, images: Mapping[int, tuple[Path, Shape]]) -> Sources:
-    """As `group_sources`. If that leaves a heap of tiles of one shape, those that overlap are found by content.
+    """As `group_sources`. Where most images are tiles of one shape, those that overlap are found by content.
 
     `images` holds the file and shape of each index that may be such a tile.
     """
     numbers = group_sources(names, copies)
     shape, count = max(Counter(shape for _, shape in images.values()).items(), key=itemgetter(1), default=((0, 0), 0))
-    if 2 * count <= len(names) or max(shape) > LARGEST_TILE or len(set(numbers)) * NAMED_TILES < len(names):
+    if 2 * count <= len(names) or max(shape) > LARGEST_TILE:
         return Sources(numbers, [])
     tiles = {index: path for index, (path, own) in images.items() if own == shape}
     mosaics = find_mosaics(tiles, shape[::-1])
-    groups = [group for one in mosaics for group in one.strips(STRIPS if 2 * len(one.tiles) > len(names) else 1)]
-    numbers = group_sources(names, [*copies, *(link for group in groups for link in pairwise(group))])
+    # The names of one scene's tiles give at best its rows, which would tie the strips together.
+    cut = {tile for mosaic in mosaics if 2 * len(mosaic.tiles) > len(names) for tile in mosaic.tiles}
+    groups = [group for mosaic in mosaics for group in mosaic.strips(STRIPS if mosaic.tiles[0] in cut else 1)]
+    named = _links_within({index: number for index, number in enumerate(numbers) if index not in cut})
+    numbers = _components([*copies, *named, *(link for group in groups for link in pairwise(group))], len(names))
     return Sources(numbers, [(tiles[one], tiles[two]) for mosaic in mosaics for one, two in mosaic.overlaps()])
 
 
@@ -112,9 +114,16 @@ def group_sources(names: Sequence[str], copies: Links) -> list[int]:
         if 2 * tiled > len(names) and (2 * largest <= len(names) or (numbered and 4 * largest <= 3 * len(names))):
             plain = sources
             break
-    first: dict[str, int] = {}
-    links = [*copies, *((first.setdefault(source, index), index) for index, source in enumerate(plain))]
-    graph = coo_array((np.ones(len(links)), np.transpose(links)), shape=(len(names), len(names)))
+    return _components([*copies, *_links_within(dict(enumerate(plain)))], len(names))
+
+
+def _links_within(sources: Mapping[int, object]) -> Links:
+    first: dict[object, int] = {}
+    return [(first.setdefault(source, index), index) for index, source in sources.items()]
+
+
+def _components(links: Links, count: int) -> list[int]:
+    graph = coo_array((np.ones(len(links)), np.array(links, int).reshape(-1, 2).T), shape=(count, count))
     return connected_components(graph, directed=False)[1].tolist()
 
 
