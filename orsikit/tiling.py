@@ -14,7 +14,7 @@ MANY_PIXELS = 1 << 23
 PATCHES, PATCH = 24, 64  # a large image is sampled in about 24 x 24 patches of 64 pixels a side
 
 
-def tiles(width: int, height: int, tile: int, overlap: int, *, shrink: bool = False) -> list[Window]:
+def tiles(width: int, height: int, tile: int, overlap: int, *, shrink: int = 0) -> list[Window]:
     """Cover an image with tiles of one size. The last of a row or column is moved back to end with the image.
 
     Args:
@@ -22,7 +22,7 @@ def tiles(width: int, height: int, tile: int, overlap: int, *, shrink: bool = Fa
         height: Its rows.
         tile: A tile's side, or the image's side where that is shorter.
         overlap: The fewest pixels that neighbours share.
-        shrink: Take the smallest multiple of a network's stride at which as many tiles still cover the image, so that
+        shrink: Take the smallest multiple of this many pixels at which as many tiles still cover the image, so that
             little is computed twice.
 
     Returns:
@@ -30,8 +30,10 @@ def tiles(width: int, height: int, tile: int, overlap: int, *, shrink: bool = Fa
     """
     if not 0 <= overlap < tile:
         raise OrsiError(f"--overlap ({overlap}) must be at least 0 and less than --tile ({tile})")
-    spans = _shrunk_spans if shrink else _spans
-    return _windows(spans(height, tile, overlap), spans(width, tile, overlap))
+    rows, columns = (
+        _spans(side, _shrunk(side, tile, overlap, shrink) if shrink else tile, overlap) for side in (height, width)
+    )
+    return _windows(rows, columns)
 
 
 def group_in_blocks(windows: Sequence[Window], batch: int = 1, pixels: int = BLOCK_PIXELS) -> list[list[Window]]:
@@ -110,10 +112,10 @@ def _spans(length: int, tile: int, overlap: int) -> list[range]:
     return [range(start, start + size) for start in (*range(0, length - size, tile - overlap), length - size)]
 
 
-def _shrunk_spans(length: int, tile: int, overlap: int) -> list[range]:
+def _shrunk(length: int, tile: int, overlap: int, step: int) -> int:
     count = len(_spans(length, tile, overlap))
-    smallest = math.ceil((length + (count - 1) * overlap) / count / STRIDE) * STRIDE
-    return _spans(length, min(tile, max(smallest, overlap + 1)), overlap)
+    smallest = math.ceil((length + (count - 1) * overlap) / count / step) * step
+    return min(tile, max(smallest, overlap + 1))
 
 
 def _windows(rows: Sequence[range], columns: Sequence[range]) -> list[Window]:

@@ -60,7 +60,7 @@ class TiledSegmenter:
             source.extent,
             (scale.overlap or scale.tile // 8) if options.overlap is None else options.overlap,
         )
-        windows = tiles(extent.width, extent.height, scale.tile, overlap, shrink=not scale.fixed)
+        windows = tiles(extent.width, extent.height, scale.tile, overlap, shrink=0 if scale.fixed else STRIDE)
         windows = [moved(window, extent) for window in windows]
         self.predictor = predictor.for_one_shape() if scale.resized or shape_recurs(windows) else predictor
         width, height = windows[0].width, windows[0].height

@@ -24,6 +24,7 @@ from yolo_ext.detection.merge import add_large, merge
 from yolo_ext.detection.options import Detection
 
 SMALLEST_DEFAULT_TILE = 640
+CPU_SIDES, GPU_SIDES = 5, 2  # how many lengths a tile's side can have
 PADDING = 114  # the grey that Ultralytics pads with in training
 REACH = 480  # the largest box that a head at stride 16 can give
 LARGE = 2 / 3  # fraction of the reach, or of a smaller tile, from which the coarse pass's boxes count
@@ -66,8 +67,8 @@ class TiledDetector:
             raise OrsiError(f"{predictor.source.name} takes tiles of up to {fixed} px; leave out --tile")
         tile = options.tile or fixed or max(predictor.info.size, SMALLEST_DEFAULT_TILE)
         overlap = tile // 5 if options.overlap is None else options.overlap
-        # On a GPU tiles are padded to few shapes, so that those of photos of different sizes can share a batch.
-        self.step = STRIDE * math.ceil(tile / 2 / STRIDE) if predictor.batch >= GPU_BATCH else STRIDE
+        # Tiles come in few shapes. A CPU makes new kernels for each, and on a GPU only like tiles share a batch.
+        self.step = STRIDE * math.ceil(tile / (GPU_SIDES if predictor.batch >= GPU_BATCH else CPU_SIDES) / STRIDE)
         self.whole = scene.grid.crop(scene.extent)
         self.large = LARGE * min(tile, REACH)
         longest = max(self.whole.shape)
@@ -87,14 +88,14 @@ class TiledDetector:
 
     def _passes(self, tile: int, overlap: int) -> Iterator[tuple[int, list[Window], tuple[int, int], bool]]:
         """The fields of a `Block` for all tiles of each pass."""
-        fine = tiles(*self._size(1), tile, overlap, shrink=True)
+        fine = tiles(*self._size(1), tile, overlap, shrink=self.step)
         shape = self._padded(fine[0])
         yield 1, fine, shape, shape_recurs(fine)
         for factor in self.factors[1:]:
             if shape_recurs(fine) and min(self._size(factor)) >= min(shape) > 2 * overlap:  # one graph for both passes
                 yield factor, tiles(*self._size(factor), min(tile, *shape), overlap), shape, True
             else:
-                coarse = tiles(*self._size(factor), tile, overlap, shrink=True)
+                coarse = tiles(*self._size(factor), tile, overlap, shrink=self.step)
                 yield factor, coarse, self._padded(coarse[0]), shape_recurs(coarse)
 
     def _padded(self, tile: Window) -> tuple[int, int]:

@@ -38,7 +38,7 @@ def test_tiles_cover_a_scene_exactly(width, height, tile, fraction):
 
 def test_shrunk_tiles_are_as_many_and_a_multiple_of_the_stride():
     assert tiles(700, 300, 640, 128) == [Window(0, 0, 640, 300), Window(60, 0, 640, 300)]
-    assert tiles(700, 300, 640, 128, shrink=True) == [Window(0, 0, 416, 300), Window(284, 0, 416, 300)]
+    assert tiles(700, 300, 640, 128, shrink=32) == [Window(0, 0, 416, 300), Window(284, 0, 416, 300)]
 
 
 def test_an_overlap_as_large_as_the_tile_is_refused():
