@@ -110,10 +110,8 @@ def _match(before: np.ndarray, after: np.ndarray, valid: np.ndarray) -> tuple[np
     if strength <= 0:
         return unmatched
     fraction = float(unchanged.sum() / textured)
-    usable = ~_cells(_clipped(before) | _clipped(after))[whole][unchanged].any(-1)
-    if usable.sum() < CELL**2:
-        usable[:] = True
-    gain, target, centre = _fit(first[unchanged][usable], second[unchanged][usable])
+    clipped = _cells(_clipped(before) | _clipped(after))[whole][unchanged] > 0
+    gain, target, centre = _fit_unclipped(first[unchanged], second[unchanged], clipped)
     if before.dtype == after.dtype == np.uint8:  # other types may differ in units, where half a match is none
         gain **= strength * min(2 * fraction, 1) ** 0.5  # a few cells tell a cast better than a contrast
         target = centre + strength * (target - centre)
@@ -130,10 +128,10 @@ def _cells(image: np.ndarray) -> np.ndarray:
 
 
 def _clipped(image: np.ndarray) -> np.ndarray:
-    """255 where an 8-bit pixel is at an end of its range in some band, and so says nothing of gain; else 0."""
+    """255 where an 8-bit value is at an end of its range, and so says nothing of gain; else 0."""
     if image.dtype != np.uint8:
-        return np.zeros(image.shape[:2], np.uint8)
-    return np.invert(cv2.inRange(image, np.full(image.shape[2], 1.0), np.full(image.shape[2], 254.0)))
+        return np.zeros(image.shape, np.uint8)
+    return np.invert(cv2.inRange(image.reshape(len(image), -1), np.ones(1), np.full(1, 254.0))).reshape(image.shape)
 
 
 def _compare_textures(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, int]:
@@ -147,6 +145,18 @@ def _gradients(cells: np.ndarray) -> np.ndarray:
     grey = cells @ np.ones(cells.shape[-1], np.float32)
     steps = grey[:, 2:] - grey[:, :-2], grey[:, :, 2:] - grey[:, :, :-2]
     return np.hstack([step.reshape(len(cells), CELL * (CELL - 2)) for step in steps])
+
+
+def _fit_unclipped(first: np.ndarray, second: np.ndarray, clipped: np.ndarray) -> np.ndarray:
+    """`_fit` on the boxes that are clipped in no band, or where those are few, on each band's own.
+
+    A band that is clipped nearly everywhere keeps its contrast.
+    """
+    if (usable := ~clipped.any(-1)).sum() >= CELL**2:
+        return np.array(_fit(first[usable], second[usable]))
+    if (bands := first.shape[-1]) == 1:
+        return np.array([[1], [first.mean()], [second.mean()]])
+    return np.hstack([_fit_unclipped(*(part[..., [i]] for part in (first, second, clipped))) for i in range(bands)])
 
 
 def _fit(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
