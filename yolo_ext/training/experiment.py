@@ -16,7 +16,8 @@ from ultralytics.cfg import get_cfg
 from ultralytics.data.dataset import YOLODataset
 from ultralytics.data.utils import check_det_dataset
 from ultralytics.nn.tasks import DetectionModel, yaml_model_load
-from ultralytics.utils import LOGGER
+from ultralytics.utils import LOGGER, RANK
+from ultralytics.utils.torch_utils import strip_optimizer
 
 from orsikit.config import find_yaml, package_data
 from orsikit.dataset.descriptions import find_dataset, known_descriptions
@@ -34,7 +35,7 @@ from yolo_ext.bridge.loading import open_checkpoint, safe_loading
 from yolo_ext.bridge.quiet import quiet
 from yolo_ext.prepare import prepare
 from yolo_ext.published import BY_CLASS, SMALL
-from yolo_ext.training.trainer import BoxTrainer
+from yolo_ext.training.trainer import BoxTrainer, validation_size
 from yolo_ext.weights import find_weights
 
 TOTALS = ("P", "R", "mAP50", "mAP50-95")
@@ -68,7 +69,10 @@ class DetectorExperiment:
         with take_turn(self.out):
             if not self.data.is_file():
                 prepare(source, out=self.data.parent, overwrite=True)
-            _cache_labels(self.data)
+            train = _cache_labels(self.data)
+        self.scored_at = self.recipe["imgsz"]
+        if self.recipe.get("auto_augment") == "aerial":
+            self.scored_at = validation_size(train, self.scored_at)
 
         described = yaml.safe_load(self.data.read_bytes())
         self.title, self.names = str(described.get("title", self.data.parent.name)), described["names"]
@@ -81,7 +85,8 @@ class DetectorExperiment:
         changed += ["there is no test split, so these are validation figures"] if self.split == "val" else []
         self.protocol = [
             f"{self.title}: {self.recipe['epochs']:g} epochs at {self.recipe['imgsz']} px, batch {self.recipe['batch']}"
-            f". Scores are Ultralytics' on the {self.split} images or tiles, for the best epoch in validation.",
+            f". Scores are Ultralytics' on the {self.split} images or tiles at {self.scored_at} px, for the best epoch"
+            " in validation.",
             "Sizes are before fusing, at 640 px, with Ultralytics' anchor-free head; the paper's head uses anchors.",
             speed_note(self.timed_on, self.recipe["imgsz"]),
             *protocol_notes(changed),
@@ -103,6 +108,7 @@ class DetectorExperiment:
             metrics = YOLO(folder / "weights" / "best.pt").val(
                 data=str(self.data),
                 split=self.split,
+                imgsz=self.scored_at,
                 batch=self.recipe["batch"],
                 device=self.device,
                 save_dir=str(folder / "scored"),
@@ -135,7 +141,16 @@ class DetectorExperiment:
             yolo.add_callback("on_train_batch_end", _StopWithin(epochs))
         if self.validations:
             yolo.add_callback("on_train_epoch_start", functools.partial(_validate_seldom, self.validations))
-        yolo.train(BoxTrainer, data=str(self.data), device=self.device, **arguments | self.loading)
+        yolo.train(RowTrainer, data=str(self.data), device=self.device, **arguments | self.loading)
+
+
+class RowTrainer(BoxTrainer):
+    """Ends without validating the best epoch again, since the row is scored next."""
+
+    def final_eval(self) -> None:
+        for file in (self.last, self.best):
+            if RANK in {-1, 0} and file.exists():
+                strip_optimizer(file)
 
 
 def _validate_seldom(count: int, trainer: Any) -> None:
@@ -144,12 +159,13 @@ def _validate_seldom(count: int, trainer: Any) -> None:
     trainer.fitness = None
 
 
-def _cache_labels(file: Path) -> None:
-    """Have Ultralytics write its label caches now. Rows that run at once would delete each other's."""
+def _cache_labels(file: Path) -> YOLODataset:
+    """The training split, with all label caches written now. Rows that run at once would delete each other's."""
     with quiet(), _logs_to_stderr():
         data = check_det_dataset(str(file), autodownload=False)
-        for split in filter(data.get, ("train", "val", "test")):
-            YOLODataset(img_path=data[split], data=data, augment=False)
+        splits = filter(data.get, ("train", "val", "test"))
+        train, *_ = (YOLODataset(img_path=data[split], data=data, augment=False) for split in splits)
+        return train
 
 
 class _StopWithin:

@@ -48,6 +48,12 @@ OVERRIDDEN = (
 )
 
 
+def validation_size(train: Any, crop: int) -> int:
+    """The `imgsz` that keeps images like those of `train` near their own resolution, as aerial crops do."""
+    side = statistics.median_low(max(label["shape"]) for label in train.labels)
+    return min(math.ceil(side / 32) * 32, max(crop, LARGEST_VALIDATION))
+
+
 class BoxTrainer(DetectionTrainer):
     """Trains horizontal boxes. Each process of a multi-GPU run makes its own, so it turns `quiet` on by itself."""
 
@@ -98,9 +104,8 @@ class BoxTrainer(DetectionTrainer):
         args = self.args
         if args.auto_augment != "aerial":
             return super().build_dataset(img_path, mode, batch)
-        if mode != "train":  # near the images' own resolution too, however small the crops are
-            side = statistics.median_low(max(label["shape"]) for label in self.train_loader.dataset.labels)
-            with override_configs(args, {"imgsz": min(math.ceil(side / 32) * 32, max(args.imgsz, LARGEST_VALIDATION))}):
+        if mode != "train":
+            with override_configs(args, {"imgsz": validation_size(self.train_loader.dataset, args.imgsz)}):
                 return super().build_dataset(img_path, mode, batch)
         return AerialDataset(
             img_path=img_path,

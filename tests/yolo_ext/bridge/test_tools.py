@@ -143,11 +143,19 @@ def test_a_named_row_alone_trains_and_validates_as_seldom_as_asked(tiny, squares
     best = []
     monkeypatch.setattr("yolo_ext.training.trainer.SAVE_SECONDS", 0)
     monkeypatch.setattr("yolo_ext.training.trainer.BoxTrainer.validate", validate)
-    monkeypatch.setattr("yolo_ext.training.trainer.BoxTrainer.final_eval", note_best)
+    monkeypatch.setattr("yolo_ext.training.experiment.RowTrainer.final_eval", note_best)
     budget = Budget(config="scratch", rows=(str(tiny),), epochs=4, size=64, validations=2, workers=0)
     (row,) = reproduce.reproduce(data=squares, out=tmp_path, budget=budget).rows
     assert (validated, best) == ([2, 4], [2])
     assert row["FPS"] > 0
+
+
+def test_a_row_trained_on_crops_is_scored_at_the_images_own_resolution(trained, squares, tmp_path, monkeypatch):
+    sizes, val = [], YOLO.val
+    monkeypatch.setattr(YOLO, "val", lambda yolo, **options: sizes.append(options["imgsz"]) or val(yolo, **options))
+    budget = Budget(config="scratch", rows=(str(trained / "weights" / "best.pt"),), epochs=0.25, size=32, workers=0)
+    reproduce.reproduce(data=squares, out=tmp_path, budget=budget)
+    assert sizes == [64]
 
 
 @pytest.mark.parametrize("title", ["DOTA", "NWPU VHR-10"])
