@@ -57,8 +57,8 @@ def test_a_brightened_copy_is_brought_back(brighten):
 
 
 def test_a_band_that_is_saturated_nearly_everywhere_is_not_blown_up_and_spoils_no_other():
-    later = (ground() * [1, 1.2, 1] + [185, 0, 20]).clip(0, 255).astype(np.uint8)
-    assert 1 > (later[..., 0] == 255).mean() > 0.99
+    later = (ground() * [1, 1.2, 1] + [170, 0, 20]).clip(0, 255).astype(np.uint8)
+    assert 0.99 > (later[..., 0] == 255).mean() > 0.9
     _, before, after, _ = seen(ground(), later)
     assert np.ptp(after[..., 0]) <= np.ptp(later[..., 0]) + 1
     assert abs(before - after)[..., 1:].max() <= 1
