@@ -10,7 +10,7 @@ from orsikit.nn.blocks import ConvBlock, head, resize
 from orsikit.nn.timm_backbone import DINOV2, TimmBackbone
 
 WIDTH = 64
-DROPOUT = 0.3
+DROPOUT = 0.5
 GROUP = 64  # channels that share a cosine similarity; one for a whole map tells too little
 
 
@@ -30,9 +30,7 @@ class ChangeProbe(nn.Module):
         self.project = nn.Sequential(nn.Conv2d(channels, WIDTH, 1, bias=False), nn.BatchNorm2d(WIDTH))
         self.dropout = nn.Dropout2d(DROPOUT)
         self.similarity = ConvBlock(count, WIDTH // 2)
-        self.fuse = nn.Sequential(
-            ConvBlock(4 * WIDTH + WIDTH // 2, WIDTH, 1), ConvBlock(WIDTH, WIDTH), ConvBlock(WIDTH, WIDTH)
-        )
+        self.fuse = ConvBlock(4 * WIDTH + WIDTH // 2, WIDTH, 1)  # further layers learn the few pairs by heart
         self.head = head(WIDTH, outputs, 3)
 
     def forward(self, pair: Tensor) -> Tensor:
