@@ -35,7 +35,7 @@ from yolo_ext.bridge.loading import open_checkpoint, safe_loading
 from yolo_ext.bridge.quiet import quiet
 from yolo_ext.prepare import prepare
 from yolo_ext.published import BY_CLASS, SMALL
-from yolo_ext.training.trainer import BoxTrainer, validation_size
+from yolo_ext.training.trainer import BoxTrainer, validation_load
 from yolo_ext.weights import find_weights
 
 TOTALS = ("P", "R", "mAP50", "mAP50-95")
@@ -70,9 +70,9 @@ class DetectorExperiment:
             if not self.data.is_file():
                 prepare(source, out=self.data.parent, overwrite=True)
             train = _cache_labels(self.data)
-        self.scored_at = self.recipe["imgsz"]
+        self.scored_at, self.scored_batch = self.recipe["imgsz"], self.recipe["batch"]
         if self.recipe.get("auto_augment") == "aerial":
-            self.scored_at = validation_size(train, self.scored_at)
+            self.scored_at, self.scored_batch = validation_load(train, self.scored_at, self.scored_batch)
 
         described = yaml.safe_load(self.data.read_bytes())
         self.title, self.names = str(described.get("title", self.data.parent.name)), described["names"]
@@ -109,7 +109,7 @@ class DetectorExperiment:
                 data=str(self.data),
                 split=self.split,
                 imgsz=self.scored_at,
-                batch=self.recipe["batch"],
+                batch=self.scored_batch,
                 device=self.device,
                 save_dir=str(folder / "scored"),
                 plots=False,

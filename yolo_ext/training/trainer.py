@@ -37,6 +37,7 @@ LONGEST_WARMUP = 0.1  # fraction of a run with aerial crops
 OVERRIDDEN = (
     "_setup_train",
     "get_model",
+    "get_dataloader",
     "build_dataset",
     "set_model_attributes",
     "preprocess_batch",
@@ -48,10 +49,14 @@ OVERRIDDEN = (
 )
 
 
-def validation_size(train: Any, crop: int) -> int:
-    """The `imgsz` that keeps images like those of `train` near their own resolution, as aerial crops do."""
+def validation_load(train: Any, crop: int, batch: int) -> tuple[int, int]:
+    """The `imgsz` and batch for validating beside aerial crops of the data set `train`.
+
+    Images stay near their own resolution, and a batch has no more pixels than `batch` crops, so that it fits in memory.
+    """
     side = statistics.median_low(max(label["shape"]) for label in train.labels)
-    return min(math.ceil(side / 32) * 32, max(crop, LARGEST_VALIDATION))
+    size = min(math.ceil(side / 32) * 32, max(crop, LARGEST_VALIDATION))
+    return size, min(max(batch * crop**2 // size**2, 1), batch)
 
 
 class BoxTrainer(DetectionTrainer):
@@ -100,13 +105,17 @@ class BoxTrainer(DetectionTrainer):
             LOGGER.info(f"The backbone starts from timm's {name}")
         return model
 
+    def get_dataloader(self, dataset_path: str, batch_size: int = 16, rank: int = 0, mode: str = "train") -> Any:
+        size = self.args.imgsz
+        if self.args.auto_augment == "aerial" and mode != "train":
+            size, batch_size = validation_load(self.train_loader.dataset, size, batch_size)
+        with override_configs(self.args, {"imgsz": size}):
+            return super().get_dataloader(dataset_path, batch_size, rank, mode)
+
     def build_dataset(self, img_path: str, mode: str = "train", batch: Any = None) -> Any:
         args = self.args
-        if args.auto_augment != "aerial":
+        if args.auto_augment != "aerial" or mode != "train":
             return super().build_dataset(img_path, mode, batch)
-        if mode != "train":
-            with override_configs(args, {"imgsz": validation_size(self.train_loader.dataset, args.imgsz)}):
-                return super().build_dataset(img_path, mode, batch)
         return AerialDataset(
             img_path=img_path,
             imgsz=args.imgsz,

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from ultralytics import YOLO
+from ultralytics.models.yolo.detect import DetectionValidator
 
 from orsikit.errors import OrsiError
 from orsikit.runtime import Compute
@@ -150,12 +151,18 @@ def test_a_named_row_alone_trains_and_validates_as_seldom_as_asked(tiny, squares
     assert row["FPS"] > 0
 
 
-def test_a_row_trained_on_crops_is_scored_at_the_images_own_resolution(trained, squares, tmp_path, monkeypatch):
-    sizes, val = [], YOLO.val
-    monkeypatch.setattr(YOLO, "val", lambda yolo, **options: sizes.append(options["imgsz"]) or val(yolo, **options))
-    budget = Budget(config="scratch", rows=(str(trained / "weights" / "best.pt"),), epochs=0.25, size=32, workers=0)
+def test_a_row_trained_on_crops_is_scored_on_whole_images_few_at_a_time(trained, squares, tmp_path, monkeypatch):
+    shapes, preprocess = set(), DetectionValidator.preprocess
+
+    def note(validator, batch):
+        shapes.add((validator.training, len(batch["img"]), validator.dataloader.dataset.imgsz))
+        return preprocess(validator, batch)
+
+    monkeypatch.setattr(DetectionValidator, "preprocess", note)
+    rows = (str(trained / "weights" / "best.pt"),)
+    budget = Budget(config="scratch", rows=rows, epochs=0.25, size=32, batch=4, workers=0)
     reproduce.reproduce(data=squares, out=tmp_path, budget=budget)
-    assert sizes == [64]
+    assert shapes == {(True, 2, 64), (False, 1, 64)}  # Ultralytics doubles the batch during training
 
 
 @pytest.mark.parametrize("title", ["DOTA", "NWPU VHR-10"])
