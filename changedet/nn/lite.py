@@ -6,9 +6,10 @@ from torch.nn import functional as F
 
 from orsikit.nn.backbone import LARGE, MobileNet
 from orsikit.nn.blocks import ConvBlock, Merge, TransformerBlock, head, resize
-from orsikit.nn.timm_backbone import DINOV2, Pyramid, TimmBackbone
+from orsikit.nn.timm_backbone import CHANNELS, DINOV2, Pyramid, TimmBackbone
 
 WIDTH = 128
+FUSED = (16, 32, 64, WIDTH, WIDTH)  # channels of the dates' difference at strides 2 to 32
 
 
 class Difference(nn.Module):
@@ -28,14 +29,23 @@ class Siamese(nn.Module):
 
     Tokens get no position code: the convolutions before them carry place, so any tile size behaves alike.
     In training it returns a list: the result, then logits at the decoder's coarser strides for deep supervision.
+
+    Args:
+        backbone: Gives maps with MobileNetV3-Large's channels, from stride 2 on.
+        levels: How many: 4 or 5. Transformer stages work on the last, and on its pooled form down to stride 32.
+        outputs: Channels of the logits.
     """
 
-    backbone: nn.Module
-    differences: nn.ModuleList
-    encoder: nn.ModuleList
-    decoder: nn.ModuleList
-    side_heads: nn.ModuleList
-    head: nn.Module
+    def __init__(self, backbone: nn.Module, levels: int, outputs: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.differences = nn.ModuleList(map(Difference, CHANNELS[:levels], FUSED))
+        self.encoder = nn.ModuleList(
+            nn.Sequential(TransformerBlock(WIDTH, 2, 2), TransformerBlock(WIDTH, 2, 2)) for _ in FUSED[levels - 1 :]
+        )
+        self.decoder = nn.ModuleList([Merge(WIDTH, WIDTH, 96), Merge(64, 96, 64), Merge(32, 64, 32), Merge(16, 32, 16)])
+        self.side_heads = nn.ModuleList(head(width, outputs) for width in (96, 64, 32))
+        self.head = head(16, outputs, 3)
 
     def forward(self, pair: Tensor) -> Tensor | list[Tensor]:
         pyramid = self.backbone(torch.cat(pair.chunk(2, 1)))
@@ -56,41 +66,25 @@ class FCAEFLite(Siamese):
     """MobileNetV3-Large to stride 16, and Transformer stages at strides 16 and 32."""
 
     def __init__(self, bands: int = 3, outputs: int = 1) -> None:
-        super().__init__()
-        self.backbone = MobileNet(LARGE, bands, blocks=12)
-        self.differences = nn.ModuleList(Difference(*widths) for widths in ((16, 16), (24, 32), (40, 64), (112, WIDTH)))
-        self.encoder = nn.ModuleList(
-            nn.Sequential(TransformerBlock(WIDTH, 2, 2), TransformerBlock(WIDTH, 2, 2)) for _ in range(2)
-        )
-        self.decoder = nn.ModuleList([Merge(WIDTH, WIDTH, 96), Merge(64, 96, 64), Merge(32, 64, 32), Merge(16, 32, 16)])
-        self.side_heads = nn.ModuleList(head(width, outputs) for width in (96, 64, 32))
-        self.head = head(16, outputs, 3)
+        super().__init__(MobileNet(LARGE, bands, blocks=12), 4, outputs)
 
 
 class FCAEFDeep(Siamese):
     """All of MobileNetV3-Large, whose last blocks tell land covers apart, and one Transformer stage at stride 32."""
 
     def __init__(self, bands: int = 3, outputs: int = 1) -> None:
-        super().__init__()
-        self.backbone = MobileNet(LARGE, bands, blocks=15)
-        widths = ((16, 16), (24, 32), (40, 64), (112, WIDTH), (160, WIDTH))
-        self.differences = nn.ModuleList(Difference(*pair) for pair in widths)
-        self.encoder = nn.ModuleList([nn.Sequential(TransformerBlock(WIDTH, 2, 2), TransformerBlock(WIDTH, 2, 2))])
-        self.decoder = nn.ModuleList([Merge(WIDTH, WIDTH, 96), Merge(64, 96, 64), Merge(32, 64, 32), Merge(16, 32, 16)])
-        self.side_heads = nn.ModuleList(head(width, outputs) for width in (96, 64, 32))
-        self.head = head(16, outputs, 3)
+        super().__init__(MobileNet(LARGE, bands, blocks=15), 5, outputs)
 
 
-class FCAEFTimm(FCAEFDeep):
-    """Any timm backbone in the place of MobileNetV3's blocks beyond stride 8."""
+class FCAEFTimm(Siamese):
+    """`FCAEFDeep` with any timm backbone in the place of MobileNetV3's blocks beyond stride 8."""
 
     blocks = 6
 
     def __init__(
         self, bands: int = 3, outputs: int = 1, backbone: str = DINOV2, freeze_backbone: bool = True, adapters: int = 0
     ) -> None:
-        super().__init__(bands, outputs)
-        self.backbone = Pyramid(TimmBackbone(backbone, bands, freeze_backbone, adapters), self.blocks)
+        super().__init__(Pyramid(TimmBackbone(backbone, bands, freeze_backbone, adapters), self.blocks), 5, outputs)
 
 
 class FCAEFDual(FCAEFTimm):

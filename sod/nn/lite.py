@@ -12,15 +12,20 @@ class EdgeGuided(nn.Module):
     """A backbone's pyramid, self-attention on its deepest map, one top-down decoder, and an edge-guided object head.
 
     In training it returns a list: the result, then object logits at the decoder's coarser strides for deep supervision.
+
+    Args:
+        backbone: Gives five maps with MobileNetV3-Large's channels, at strides 2 to 32.
     """
 
-    backbone: nn.Module
-    narrow: nn.Module
-    context: nn.Module
-    decoder: nn.ModuleList
-    side_heads: nn.ModuleList
-    edge_head: nn.Module
-    object_head: nn.Module
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.narrow = ConvBlock(160, 96, 1)
+        self.context: nn.Module = nn.Sequential(TransformerBlock(96, 3, 2), TransformerBlock(96, 3, 2))
+        self.decoder = nn.ModuleList([Merge(112, 96, 80), Merge(40, 80, 64), Merge(24, 64, 32), Merge(16, 32, 16)])
+        self.side_heads = nn.ModuleList(head(width, 1) for width in (80, 64, 32))
+        self.edge_head = head(16, 1, 3)
+        self.object_head = nn.Sequential(ConvBlock(16, 16), head(16, 1, 3))
 
     def forward(self, image: Tensor) -> Tensor | list[Tensor]:
         stages = self.backbone(image)
@@ -38,22 +43,14 @@ class EGLANetLite(EdgeGuided):
     """MobileNetV3-Large to stride 32."""
 
     def __init__(self, bands: int = 3) -> None:
-        super().__init__()
-        self.backbone = MobileNet(LARGE, bands, blocks=13)
-        self.narrow = ConvBlock(160, 96, 1)
-        self.context = nn.Sequential(TransformerBlock(96, 3, 2), TransformerBlock(96, 3, 2))
-        self.decoder = nn.ModuleList([Merge(112, 96, 80), Merge(40, 80, 64), Merge(24, 64, 32), Merge(16, 32, 16)])
-        self.side_heads = nn.ModuleList(head(width, 1) for width in (80, 64, 32))
-        self.edge_head = head(16, 1, 3)
-        self.object_head = nn.Sequential(ConvBlock(16, 16), head(16, 1, 3))
+        super().__init__(MobileNet(LARGE, bands, blocks=13))
 
 
-class EGLANetTimm(EGLANetLite):
-    """Any timm backbone in the place of MobileNetV3's blocks beyond stride 8."""
+class EGLANetTimm(EdgeGuided):
+    """`EGLANetLite` with any timm backbone in the place of MobileNetV3's blocks beyond stride 8."""
 
     def __init__(self, bands: int = 3, backbone: str = DINOV2, freeze_backbone: bool = True, adapters: int = 0) -> None:
-        super().__init__(bands)
-        self.backbone = Pyramid(TimmBackbone(backbone, bands, freeze_backbone, adapters))
+        super().__init__(Pyramid(TimmBackbone(backbone, bands, freeze_backbone, adapters)))
 
 
 class EGLANetDual(nn.Module):
