@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from changedet.methods.bands import NIR, SWIR
+from orsikit.errors import OrsiError
 from orsikit.maps.decide import level_of
 from orsikit.metadata import Colour
 from orsikit.scene.resample import Masked
@@ -76,7 +77,14 @@ class IndexChange:
     def fit(cls, name: str, threshold: float, zeros: tuple[float, ...], patches: Sequence[Masked]) -> "IndexChange":
         """Measure the noise on patches from all over a scene: values H x W x 2C, and their valid masks."""
         pairs = [(_reflectances(values, zeros), valid) for values, valid in patches]
-        levels = np.concatenate([dates[:, valid] for dates, valid in pairs], axis=1).mean(axis=(1, 2)) + 1e-12
+        levels = np.concatenate([dates[:, valid] for dates, valid in pairs], axis=1).mean(axis=(1, 2))
+        for date, zero, level in zip(("earlier", "later"), zeros, levels, strict=True):
+            if zero and not level:
+                raise OrsiError(
+                    f"no value of the {date} date lies above the zero level of {zero:g}; leave --zero-level out or "
+                    "give a lower one, as it counts after any scale and offset tags"
+                )
+        levels += 1e-12
         steps = np.concatenate(
             [
                 np.diff(dates[1] / levels[1] - dates[0] / levels[0], axis=1)[valid[:, 1:] & valid[:, :-1]]

@@ -204,6 +204,13 @@ def test_a_products_scale_and_offset_are_honoured(tmp_path, form):
     assert (predict(before, after, method="nbr", **flags).data.values == 3 * CHANGE).all()
 
 
+def test_a_zero_level_that_the_tags_have_taken_out_is_refused(tmp_path):
+    stored, names, scaling, _ = FORMS["tags"]
+    scene = save(tmp_path / "a.tif", stored(GROUND * texture(1)), names, scaling)
+    with pytest.raises(OrsiError, match="no value of the later date lies above the zero level of 7273"):
+        predict(scene, scene, method="nbr", zero_level=(0, 7273))
+
+
 def test_bright_sand_is_not_taken_for_sentinels_offset(tmp_path):
     sand = save(tmp_path / "sand.tif", np.array([1500, 1900, 2500, 3000, 15]) * texture(1), [*SENTINEL[:4], "B10"])
     assert "0 on the earlier date and 0 on the later" in str(predict(sand, sand, method="ndvi"))
