@@ -1,5 +1,6 @@
 """Training runs as rows of an experiment: one recipe, one data set, and a test score for each."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,10 +11,12 @@ from orsikit.errors import OrsiError, raise_all
 from orsikit.experiments.folder import claim_experiment
 from orsikit.experiments.speed import frames_per_second, speed_note
 from orsikit.experiments.table import ExperimentRow, Table, protocol_notes, run_experiment
+from orsikit.files import content_fingerprint
 from orsikit.masks import MaskOptions
 from orsikit.nn.inference import Inference
-from orsikit.nn.losses import anchored_loss
+from orsikit.nn.losses import anchored_loss, loss_terms
 from orsikit.nn.size import measure
+from orsikit.nn.timm_backbone import DINOV2, published_name
 from orsikit.runtime.devices import pick_device
 from orsikit.runtime.zoo import BACKBONE_KEYS
 from orsikit.scene.decoding import keeping_decoded
@@ -27,7 +30,7 @@ from orsikit.training.settings import data_reference
 from orsikit.training.validation import validate
 from orsikit.training.world import join
 from orsikit.weights.model_info import ModelInfo
-from orsikit.weights.plugins import anchored, is_plugin
+from orsikit.weights.plugins import anchored, is_plugin, plugin_file
 
 TEST_SHARE = 0.2  # drawn only where the data set has no labelled test split
 
@@ -101,18 +104,28 @@ class MapExperiment:
             The row, not yet trained.
         """
         recipe = replace(self.recipe, **changes)
-        recipe = replace(recipe, model=anchored(recipe.model))
-        if recipe.model != self.recipe.model:  # the backbone belongs to the recipe's own network
-            recipe = replace(recipe, backbone=None, freeze_backbone=False, adapters=0)
+        recipe = self._with_backbone(replace(recipe, model=anchored(recipe.model)))
         info = ModelInfo(self.job.zoo.task, recipe.model, self.dataset.classes, recipe.size, self.bands)
         info = replace(info, **{key: getattr(recipe, key) for key in BACKBONE_KEYS})
+        parts = [recipe.model, *(term for _, term in loss_terms(recipe.loss or self.job.default_loss))]
+        code = [plugin_file(part) for part in parts if is_plugin(part)]
         return ExperimentRow(
             name,
             lambda folder, seed: self._run(replace(recipe, seed=seed), folder),
             measure(self.job.zoo.build(info), info.in_channels, info.size),
             published or {},
             lambda: frames_per_second(self.job.zoo.build(info), info.in_channels, info.size, self.device),
+            content_fingerprint(code) if code else "",
         )
+
+    def _with_backbone(self, recipe: Recipe) -> Recipe:
+        """The experiment's backbone goes to each network that takes one. A built-in one must name its backbone."""
+        zoo = self.job.zoo
+        takes_one = "backbone" in inspect.signature(zoo.constructor(recipe.model)).parameters
+        if recipe.backbone and (takes_one or recipe.model == anchored(self.recipe.model)):
+            return replace(recipe, backbone=published_name(recipe.backbone))
+        needs_one = recipe.model in zoo.on_backbone
+        return replace(recipe, backbone=DINOV2 if needs_one else None, freeze_backbone=needs_one, adapters=0)
 
     def run(
         self,

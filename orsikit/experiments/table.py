@@ -27,6 +27,7 @@ class ExperimentRow:
         facts: Columns that need no training, such as parameters.
         published: The paper's figures, under the names of the columns that they belong beside.
         speed: Measures its frames per second.
+        code: A digest of the user's own files that it runs, if any.
     """
 
     name: str
@@ -34,6 +35,7 @@ class ExperimentRow:
     facts: Mapping[str, object] = field(default_factory=dict)
     published: Mapping[str, float] = field(default_factory=dict)
     speed: Callable[[], float] | None = None
+    code: str = ""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,11 @@ def run_experiment(
         numbers, shown = ([line[side] for line in lines] for side in (0, 1))
         over = f"Mean and standard deviation over seeds {', '.join(map(str, seeds))}." if seeds[1:] else "One seed."
         notes = [over, *protocol]
+        notes += [
+            f"{row.name} was scored before its code was last edited; to train it again, delete {_folder(out, row)}."
+            for row in rows
+            if any(_was_edited(out, row, seed) for seed in seeds)
+        ]
         if comparators:
             notes.append("Rows marked as published are the paper's figures under its protocol, and were not run.")
         listed = "".join(f"- {line}\n" for line in notes)
@@ -120,9 +127,9 @@ def _with_published(exact: Cells, brief: Cells, figures: Mapping[str, float]) ->
 
 
 def _speeds(out: Path, rows: Sequence[ExperimentRow], protocol: Sequence[str]) -> dict[str, float]:
-    """Speeds compare only when measured together, so all are measured anew for other rows or on another device."""
+    """Speeds compare only when measured together, so all are measured anew for other rows, code or devices."""
     timers = {row.name: row.speed for row in rows if row.speed}
-    record, key = out / "speed.json", fingerprint(*timers, *protocol)
+    record, key = out / "speed.json", fingerprint(*timers, *protocol, *(row.code for row in rows if row.code))
     stored = json.loads(record.read_bytes()) if record.exists() else {}
     if timers and key not in stored:
         stored = {key: {name: timer() for name, timer in timers.items()}}
@@ -130,12 +137,24 @@ def _speeds(out: Path, rows: Sequence[ExperimentRow], protocol: Sequence[str]) -
     return stored.get(key, {})
 
 
-def _scores(out: Path, row: ExperimentRow, seed: int) -> dict[str, float]:
+def _folder(out: Path, row: ExperimentRow) -> Path:
     readable = "".join(letter if letter.isalnum() else "-" for letter in row.name.lower())[-40:].strip("-")
-    folder = out / f"{readable}-{fingerprint(row.name)[:4]}" / f"seed-{seed}"
+    return out / f"{readable}-{fingerprint(row.name)[:4]}"
+
+
+def _was_edited(out: Path, row: ExperimentRow, seed: int) -> bool:
+    """The scores are kept even so, as the edit may be to another network in the same file."""
+    record = _folder(out, row) / f"seed-{seed}.code"
+    return record.exists() and json.loads(record.read_bytes()) != row.code
+
+
+def _scores(out: Path, row: ExperimentRow, seed: int) -> dict[str, float]:
+    folder = _folder(out, row) / f"seed-{seed}"
     record = folder.with_suffix(".json")
     with files.claim_file(record, overwrite=True):
         if not record.exists():
             log.info("== %s, seed %d", row.name, seed)
             write_json(record, {key: float(value) for key, value in row.run(folder, seed).items()})
+            if row.code:
+                write_json(folder.with_suffix(".code"), row.code)
     return json.loads(record.read_bytes())
