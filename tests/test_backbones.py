@@ -9,15 +9,17 @@ import torch
 from safetensors.torch import load_file, save_file
 from timm.models import FeatureListNet
 
+from changedet.reproduce import reproduce
 from changedet.train import train
 from changedet.weights import ZOO as CHANGE
 from orsikit.errors import OrsiError
+from orsikit.experiments.maps import MapExperiment
 from orsikit.masks import MaskOptions
 from orsikit.nn.backbone import IMAGENET_MEAN, IMAGENET_STD, transfer
 from orsikit.nn.feature_cache import FeatureCache
 from orsikit.nn.timm_backbone import DINOV2, TimmBackbone, published_name
 from orsikit.runtime import Compute
-from orsikit.training import Training
+from orsikit.training import Budget, Training
 from orsikit.training.settings import resolve_settings
 from orsikit.weights.checkpoint import write_checkpoint
 from orsikit.weights.model_info import ModelInfo
@@ -58,6 +60,17 @@ def test_features_are_timms_own(name, frozen, publish):
         _, expected = theirs.forward_intermediates(normalised(config["mean"], config["std"]), norm=ours.is_vit)
     torch.testing.assert_close(maps[-1], expected[-1], atol=1e-3, rtol=1e-3)
     assert [features.shape[1] for features in maps] == ours.channels
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("dla34", (512, 3, 4)), ("hrnet_w18_small", (1024, 3, 4)), ("test_vit3", (96, 5, 7))]
+)
+def test_a_backbone_takes_any_size_and_trains_no_weight_that_it_does_not_use(name, shape):
+    backbone = TimmBackbone(name, 3, frozen=False).eval()
+    maps = backbone(torch.rand(1, 3, 75, 101))
+    assert maps[-1].shape[1:] == shape
+    sum(features.sum() for features in maps).backward()
+    assert [key for key, weight in backbone.named_parameters() if weight.requires_grad and weight.grad is None] == []
 
 
 @pytest.mark.parametrize("name", [VIT, RESNET])
@@ -128,6 +141,27 @@ def test_the_backbone_follows_the_flags_or_the_first_weights(tmp_path):
     assert settled(weights=weights) == ("fca-ef-timm", VIT, True, 4)
     with pytest.raises(OrsiError, match="was trained with adapters 4"):
         settled(weights=weights, adapters=8)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "expected"),
+    [
+        ("model: my.py:Net\nbackbone: test_resnet", [(RESNET, False), (RESNET, False), (None, False)]),
+        ("model: fca-ef-timm\nbackbone: test_resnet\nfreeze_backbone: true", [*[(RESNET, True)] * 2, (None, False)]),
+        ("model: fc-ef", [(None, False), (DINOV2, True), (None, False)]),
+    ],
+)
+def test_an_experiments_backbone_goes_to_each_row_that_takes_one(recipe, expected, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my.py").write_text("from changedet.nn.probe import ChangeProbe as Net\n", encoding="utf-8")
+    (tmp_path / "own.yaml").write_text(recipe, encoding="utf-8")
+    trained = []
+    monkeypatch.setattr(type(CHANGE), "build", lambda *_: torch.nn.Identity())
+    monkeypatch.setattr(MapExperiment, "_run", lambda _, recipe, path: trained.append(recipe) or {"f1": 0})
+    monkeypatch.setattr("orsikit.experiments.maps.frames_per_second", lambda *_: 1)
+    budget = Budget("own.yaml", rows=("my.py:Net", "fca-ef-dual", "fc-ef"), size=64, device="cpu")
+    reproduce(data=draw(tmp_path / "data", "changedet"), out="out", budget=budget)
+    assert [(one.backbone, one.freeze_backbone) for one in trained] == expected
 
 
 def test_cached_maps_are_computed_once_and_turned_with_the_image():

@@ -81,6 +81,8 @@ class TimmBackbone(nn.Module):
         if self.is_vit:
             self.channels = [self.model.embed_dim] * TAPS
             self.strides = [2 ** math.ceil(math.log2(self.model.patch_embed.patch_size[0]))] * TAPS
+            for pooling in filter(None, (self.model.attn_pool, self.model.fc_norm)):
+                pooling.requires_grad_(False)  # it is never run, and under torchrun each gradient is waited for
         else:
             self.channels, self.strides = self.model.feature_info.channels(), self.model.feature_info.reduction()
         self.fixed_size = config["input_size"][1:] if config.get("fixed_input_size") else None
@@ -102,9 +104,9 @@ class TimmBackbone(nn.Module):
         image = image * self.scale + self.shift
         if self.is_vit:
             return self._tokens(image)
-        if self.fixed_size:
-            image = F.interpolate(image, self.fixed_size, mode="bilinear")
-        maps = self.model(image)
+        stride = max(self.strides)  # HRNet, DLA and others add up maps that fit only where it divides the sides
+        size = self.fixed_size or [(side + stride - 1) // stride * stride for side in image.shape[2:]]
+        maps = self.model(F.interpolate(image, size, mode="bilinear"))
         channels_last = getattr(self.model, "output_fmt", "NCHW") == "NHWC"
         return [features.permute(0, 3, 1, 2) for features in maps] if channels_last else maps
 
