@@ -18,7 +18,7 @@ def export(
     """Export a change model, with its normalisation and settings, for `predict --weights` or another program.
 
     Args:
-        weights: A checkpoint or run folder. Without it, the bundled weights.
+        weights: A bundled model's name, a checkpoint or a run folder. Without it, the default bundled model.
         out: An .onnx, an .xml, or a .safetensors for weights in half precision. Without it, a file beside them.
         format: The kind of file, where --out is not given. By default onnx.
         model: FILE.py:NAME of your own network, for weights trained with one.

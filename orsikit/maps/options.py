@@ -11,8 +11,9 @@ class MapOptions:
 
     Args:
         tile: The largest side of a tile, in pixels (default: what suits the model).
-        overlap: Pixels that neighbouring tiles share (default: an eighth of a tile; for fca-ef-lite at most 32).
-        threshold: The probability from which a pixel counts (default: the model's best on validation data).
+        overlap: Pixels that neighbouring tiles share (default: an eighth of a tile; for bundled change models, 32).
+        threshold: The probability from which a pixel counts (default: the model's best on validation data), or for
+            an index the size of its difference.
         min_area: Drop regions below this many square metres, or pixels where the GSD is unknown.
         regularise: Square and simplify the polygons of a vector file, for buildings.
         tta: Test-time augmentation: average over four flips of each tile, in four times the network's time.
