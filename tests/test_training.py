@@ -453,19 +453,16 @@ def test_an_experiment_tables_seeds_and_trains_nothing_twice(data, tmp_path, mon
         reproduce_saliency(data=data["sod"], out=tmp_path, budget=replace(budget, epochs=1))
 
 
-def test_a_row_whose_code_was_edited_is_named_until_it_is_trained_again(data, tmp_path):
+def test_a_row_whose_code_was_edited_is_refused_and_keeps_its_scores(data, tmp_path):
     own = Path(shutil.copy(EXAMPLE, tmp_path / "my.py"))
     budget = Budget(rows=(f"{own}:SmallPair",), epochs=0.1, batch=2, size=64, device="cpu")
     run = {"data": data["changedet"], "out": tmp_path / "out", "budget": budget}
     first = reproduce_change(**run)
-    own.write_bytes(own.read_bytes() + b"SmallPair = lambda bands, outputs: nn.Conv2d(2 * bands, outputs, 1)\n")
-    (folder,) = (tmp_path / "out").glob("*smallpair-????")
-    stale = reproduce_change(**run)
-    assert f"before its code was last edited; to train it again, delete {folder}." in stale.text
-    assert stale.rows[0]["FPS"] != first.rows[0]["FPS"]
-    shutil.rmtree(folder)
-    assert "last edited" not in first.text + reproduce_change(**run).text
-    assert sum(tensor.numel() for tensor in load_file(folder / "seed-0" / "best.safetensors").values()) == 7
+    own.write_bytes(own.read_bytes() + b"Other = SmallPair\n")
+    with pytest.raises(OrsiError, match="edited after this row began") as refusal:
+        reproduce_change(**run)
+    Path(str(refusal.value).partition("delete ")[2]).unlink()
+    assert reproduce_change(**run).rows == first.rows
 
 
 def test_the_baseline_experiment_runs(data, tmp_path):

@@ -31,7 +31,7 @@ def reproduce(
         The table, with each row's scores in `rows`.
     """
     from orsikit.experiments.table import ExperimentRow, Table, run_experiment
-    from yolo_ext.training.experiment import DetectorExperiment, measure_model
+    from yolo_ext.training.experiment import DetectorExperiment, measure_model, own_code
 
     experiment = DetectorExperiment(data, Path(out), budget)
     scores, title = functools.cache(experiment.scores), experiment.title
@@ -53,6 +53,7 @@ def reproduce(
                 {} if by_class else sizes[model],
                 pick(published_figures(model, title)),
                 None if by_class else functools.partial(experiment.speed, model),
+                "" if by_class else own_code(model),
             )
 
         published = {name: pick(figures) for name, figures in others.items()}

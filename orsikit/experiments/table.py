@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orsikit import files
+from orsikit.errors import OrsiError
 from orsikit.experiments.folder import TABLES, take_turn, write_json
 from orsikit.files import atomic, fingerprint
 from orsikit.tables import format_latex, format_table, write_csv
@@ -80,21 +81,19 @@ def run_experiment(
     seeds, tables = list(dict.fromkeys(seeds)), [out / name for name in TABLES]
     with take_turn(out) as folder:
         folder.check(tables)
+        for row in rows:
+            _refuse_edited(out, row)
     runs = [[_scores(out, row, seed) for seed in seeds] for row in rows]
     with take_turn(out) as folder:
         folder.check(tables)
         speeds = _speeds(out, rows, protocol)
         lines = [_line(row, scores, speeds.get(row.name)) for row, scores in zip(rows, runs, strict=True)]
         for name, figures in (comparators or {}).items():
-            lines.append(_with_published({"row": f"{name} (published)"}, {"row": f"{name} (published)"}, figures))
+            label: Cells = {"row": f"{name} (published)"}
+            lines.append((label | _published(figures), label | _as_printed(figures)))
         numbers, shown = ([line[side] for line in lines] for side in (0, 1))
         over = f"Mean and standard deviation over seeds {', '.join(map(str, seeds))}." if seeds[1:] else "One seed."
         notes = [over, *protocol]
-        notes += [
-            f"{row.name} was scored before its code was last edited; to train it again, delete {_folder(out, row)}."
-            for row in rows
-            if any(_was_edited(out, row, seed) for seed in seeds)
-        ]
         if comparators:
             notes.append("Rows marked as published are the paper's figures under its protocol, and were not run.")
         listed = "".join(f"- {line}\n" for line in notes)
@@ -118,18 +117,21 @@ def _line(row: ExperimentRow, runs: list[dict[str, float]], speed: float | None)
         mean, std = statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
         exact |= {key: mean, f"{key}_std": std}
         brief[key] = f"{mean:.4f}" + ("" if std is None else f" ± {std:.4f}")
-    return _with_published(exact, brief, row.published)
+    return exact | _published(row.published), brief | _as_printed(_published(row.published))
 
 
-def _with_published(exact: Cells, brief: Cells, figures: Mapping[str, float]) -> tuple[Cells, Cells]:
-    published = {f"published {key}": value for key, value in figures.items()}
-    return exact | published, brief | {key: f"{value:g}" for key, value in published.items()}
+def _published(figures: Mapping[str, float]) -> dict[str, float]:
+    return {f"published {key}": value for key, value in figures.items()}
+
+
+def _as_printed(figures: Mapping[str, float]) -> dict[str, str]:
+    return {key: f"{value:g}" for key, value in figures.items()}
 
 
 def _speeds(out: Path, rows: Sequence[ExperimentRow], protocol: Sequence[str]) -> dict[str, float]:
-    """Speeds compare only when measured together, so all are measured anew for other rows, code or devices."""
+    """Speeds compare only when measured together, so all are measured anew for other rows or on another device."""
     timers = {row.name: row.speed for row in rows if row.speed}
-    record, key = out / "speed.json", fingerprint(*timers, *protocol, *(row.code for row in rows if row.code))
+    record, key = out / "speed.json", fingerprint(*timers, *protocol)
     stored = json.loads(record.read_bytes()) if record.exists() else {}
     if timers and key not in stored:
         stored = {key: {name: timer() for name, timer in timers.items()}}
@@ -142,10 +144,14 @@ def _folder(out: Path, row: ExperimentRow) -> Path:
     return out / f"{readable}-{fingerprint(row.name)[:4]}"
 
 
-def _was_edited(out: Path, row: ExperimentRow, seed: int) -> bool:
-    """The scores are kept even so, as the edit may be to another network in the same file."""
-    record = _folder(out, row) / f"seed-{seed}.code"
-    return record.exists() and json.loads(record.read_bytes()) != row.code
+def _refuse_edited(out: Path, row: ExperimentRow) -> None:
+    """Only the user knows whether an edit was to this row's network, or to another in the same file."""
+    record = _folder(out, row).with_suffix(".code")
+    if record.exists() and json.loads(record.read_bytes()) != row.code:
+        raise OrsiError(
+            f"{row.name}: its files were edited after this row began. Give the edited model another file name, or"
+            f" choose another --out. If the edit leaves this row as it was, delete {record}"
+        )
 
 
 def _scores(out: Path, row: ExperimentRow, seed: int) -> dict[str, float]:
@@ -154,7 +160,7 @@ def _scores(out: Path, row: ExperimentRow, seed: int) -> dict[str, float]:
     with files.claim_file(record, overwrite=True):
         if not record.exists():
             log.info("== %s, seed %d", row.name, seed)
-            write_json(record, {key: float(value) for key, value in row.run(folder, seed).items()})
             if row.code:
-                write_json(folder.with_suffix(".code"), row.code)
+                write_json(folder.parent.with_suffix(".code"), row.code)
+            write_json(record, {key: float(value) for key, value in row.run(folder, seed).items()})
     return json.loads(record.read_bytes())

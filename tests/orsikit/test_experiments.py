@@ -56,8 +56,8 @@ def test_published_rows_are_marked_and_latex_keeps_text_as_text(tmp_path):
     ours, theirs = run_experiment(tmp_path, "#1", [row], [0, 1], ["a $ b --c"], {"Other": {"f1": 0.9}}).rows
     assert (ours["f1"], theirs) == (0.25, {"row": "Other (published)", "published f1": 0.9})
     latex = (tmp_path / "table.tex").read_text(encoding="utf-8").splitlines()
-    assert r"{[}my\_net{]} 5\% \& \textbackslash{}input\{x\} & 0.2500 $\pm$ 0.3536 &  \\" in latex
-    assert r"Other (published) &  & 0.9 \\" in latex
+    assert r"{[}my\_net{]} 5\% \& \textbackslash{}input\{x\} & 0.2500 $\pm$ 0.3536 \\" in latex
+    assert r"Other (published) & 0.9 \\" in latex
     assert latex[2].startswith(r"\caption{\#1. Mean and standard deviation over seeds 0, 1. a \$ b -{}-c Rows marked")
 
 

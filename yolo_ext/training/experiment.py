@@ -25,7 +25,7 @@ from orsikit.errors import OrsiError
 from orsikit.experiments.folder import claim_experiment, take_turn
 from orsikit.experiments.speed import frames_per_second, speed_note
 from orsikit.experiments.table import protocol_notes
-from orsikit.files import fingerprint
+from orsikit.files import content_fingerprint, fingerprint
 from orsikit.listing import is_image
 from orsikit.nn.size import measure
 from orsikit.runtime.devices import pick_device
@@ -209,9 +209,22 @@ def _built(model: str, classes: int) -> Iterator[DetectionModel]:
             raise OrsiError(f"{model}: {str(error).removeprefix('ERROR ')}") from None
 
 
+def own_code(model: str) -> str:
+    """A digest of a row that is the user's own YAML file or checkpoint. Any other row has none."""
+    if not Path(model).is_file():
+        return ""
+    files = _named_code(model) if model.endswith(".yaml") else [Path(model)]
+    layers = {key: value for key, value in _own_description(model).items() if key != "yaml_file"}
+    return fingerprint(layers, content_fingerprint(files))
+
+
+def _own_description(model: str) -> dict[str, Any]:
+    return yaml_model_load(model) if model.endswith(".yaml") and Path(model).is_file() else {}
+
+
 def _named_code(model: str) -> list[Path]:
     """The Python files of a row that is the user's own YAML file. A checkpoint may name none."""
-    description = yaml_model_load(model) if model.endswith(".yaml") and Path(model).is_file() else {}
+    description = _own_description(model)
     rows = [*description.get("backbone", ()), *description.get("head", ())]
     return [plugin_file(row[2]) for row in rows if is_plugin(row[2])]
 

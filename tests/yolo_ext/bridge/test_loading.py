@@ -16,6 +16,7 @@ from yolo_ext.heatmap import heatmap
 from yolo_ext.predict import predict
 from yolo_ext.publish import publish
 from yolo_ext.reproduce import reproduce
+from yolo_ext.training.experiment import own_code
 
 PIXELS = np.full((64, 64, 3), 90, np.uint8)
 
@@ -55,6 +56,18 @@ def test_nor_from_the_description_inside_it(tiny, squares, tmp_path, change):
     with pytest.raises(OrsiError, match=r"safe loading|blocked"):
         reproduce(data=squares, budget=Budget(models=("stranger.pt",)))
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_rows_digest_follows_its_yaml_and_its_blocks(examples, tmp_path):
+    shutil.copytree(examples, "mine")
+    digests = [own_code("mine/own_block.yaml")]
+    for name, line in (("own_block.py", b"\nSIDE = 9\n"), ("own_block.yaml", b"\nreg_max: 4\n")):
+        file = tmp_path / "mine" / name
+        file.write_bytes(file.read_bytes() + line)
+        digests.append(own_code("mine/own_block.yaml"))
+    assert len(set(digests)) == 3
+    assert own_code(str(tmp_path / "mine" / "own_block.yaml")) == digests[-1]
+    assert own_code("esf-mnet-n.yaml") == ""
 
 
 def test_a_users_block_runs_only_when_its_file_is_named_wherever_it_now_lies(examples, tmp_path):
