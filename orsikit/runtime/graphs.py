@@ -11,7 +11,8 @@ import openvino
 from openvino import opset13 as ops
 from openvino.passes import ConstantFolding
 
-from orsikit.files import atomic, cache_folder, fingerprint
+from orsikit.files import atomic, fingerprint
+from orsikit.runtime.compiled import cached_graph
 from orsikit.runtime.int8 import quantise
 from orsikit.runtime.precision import ISA_CAPS, Precision
 
@@ -27,7 +28,7 @@ class Compiler:
     Attributes:
         core: OpenVINO.
         model: The graph as it was read.
-        key: A fingerprint of the graph and `ranges`.
+        key: A fingerprint of the graph, `ranges` and orsikit's code, which includes the rewrites below.
         precision: The number format.
         ranges: For INT8; see `orsikit.runtime.int8`.
     """
@@ -49,7 +50,7 @@ class Compiler:
         options = {"NUM_STREAMS": self.streams, "INFERENCE_PRECISION_HINT": hint, "ENABLE_CPU_PINNING": False}
         cpu = [self.core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
         machine = openvino.__version__, cpu, [os.environ.get(cap) for cap in ISA_CAPS]
-        path = cache_folder("compiled") / f"{fingerprint(self.key, self.precision, shape, options, machine)}.blob"
+        path = cached_graph(f"{fingerprint(self.key, self.precision, shape, options, machine)}.blob")
         with suppress(FileNotFoundError, RuntimeError):  # a damaged file is made again
             return self.core.import_model(path.read_bytes(), "CPU", options)
         compiled = self.core.compile_model(self._prepared(shape), "CPU", options)

@@ -15,8 +15,9 @@ import numpy as np
 
 from orsikit.config import Task
 from orsikit.errors import OrsiError
-from orsikit.files import cache_folder, fingerprint
+from orsikit.files import fingerprint
 from orsikit.runtime.code import code_digest
+from orsikit.runtime.compiled import cached_graph
 from orsikit.runtime.engines import Engine, OnnxEngine, OpenVinoEngine, TorchEngine
 from orsikit.runtime.precision import Checked, Precision, choose_precision, cpu_precisions, digest_of
 from orsikit.weights.model_info import ModelInfo
@@ -169,7 +170,7 @@ def _open(predictor: Predictor) -> Engine:
 
     if source.suffix in EXPORTS:
         return engine(source)
-    compiled = cache_folder("compiled") / f"{predictor.key}.onnx"
+    compiled = cached_graph(f"{predictor.key}.onnx")
     if compiled.exists():
         with suppress(OrsiError):  # a damaged file is made again
             return engine(compiled)

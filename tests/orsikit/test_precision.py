@@ -1,5 +1,7 @@
 """Which number format a network gets, and that each format computes the same network."""
 
+import importlib
+import os
 import shutil
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from torch import nn
 
 from orsikit.errors import OrsiError
 from orsikit.files import cache_folder
-from orsikit.runtime import Compute, open_predictor, predictor
+from orsikit.runtime import Compute, compiled, open_predictor, predictor
 from orsikit.runtime.export import write_onnx
 from orsikit.runtime.int8 import measure_inputs
 from orsikit.runtime.precision import Checked, cpu_precisions
@@ -128,6 +130,32 @@ def test_a_damaged_compiled_graph_is_made_again(weights, tmp_path, monkeypatch):
             blob.write_bytes(blob.read_bytes()[:500])
     assert np.array_equal(results[0], results[1]) and np.array_equal(results[0], results[2])
     assert blob.stat().st_size > 500
+
+
+def test_the_cache_drops_the_graphs_that_were_used_longest_ago_and_no_other_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORSIKIT_CACHE", str(tmp_path))
+    monkeypatch.setattr(compiled, "KEPT_BYTES", 300)
+    mine, used, old, *newer = "mine.onnx", *(f"{n:020x}.{('onnx', 'blob')[n % 2]}" for n in range(4))
+    for seconds, name in enumerate([mine, used, old, *newer]):
+        (file := cache_folder("compiled") / name).write_bytes(bytes(100))
+        os.utime(file, (seconds, seconds))
+    assert compiled.cached_graph(used).is_file() and len(list(file.parent.iterdir())) == 5
+    compiled.cached_graph(f"{'f' * 20}.blob")
+    assert {one.name for one in file.parent.iterdir()} == {mine, used, *newer}
+
+
+def test_a_release_with_other_rewrites_compiles_anew_and_the_old_graphs_make_room(weights, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "orsikit" / "runtime", tmp_path / "runtime")
+    monkeypatch.setattr(importlib.import_module("orsikit").__spec__, "submodule_search_locations", [tmp_path])
+    monkeypatch.setenv("ORSIKIT_CACHE", str(tmp_path))
+    opened(weights).for_one_shape()(PIXELS)
+    before = set(cache_folder("compiled").iterdir())
+    monkeypatch.setattr(compiled, "KEPT_BYTES", max(file.stat().st_size for file in before if file.suffix == ".onnx"))
+    with (tmp_path / "runtime" / "graphs.py").open("a") as file:
+        file.write("FEW_CHANNELS = 8\n")
+    opened(weights).for_one_shape()(PIXELS)
+    after = set(cache_folder("compiled").iterdir())
+    assert after.isdisjoint(before) and sorted(file.suffix for file in after) == [".blob", ".onnx"]
 
 
 @pytest.mark.parametrize("file", [file for file in ROOT.glob("*/bundled/*") if file.suffix in (".pt", ".safetensors")])
