@@ -38,6 +38,9 @@ def publish(
             rectangles around outlines, whose angle around a tank or a plane is an accident.
         model: FILE.py:NAME of your own block, for weights trained with one.
         overwrite: Replace an existing file.
+
+    Returns:
+        The file written.
     """
     import torch
 
@@ -45,7 +48,9 @@ def publish(
     from yolo_ext.bridge.settings import model_info
     from yolo_ext.detection.options import Detection
 
-    Detection(tile=size, threshold=threshold)  # refuses what prediction would
+    Detection(threshold=threshold)  # refuses what prediction would
+    if size is not None and size < 32:
+        raise OrsiError(f"--size must be at least 32 pixels, but got {size}")
     if finest is not None and not 0 < finest < math.inf:
         raise OrsiError(f"--finest is {finest}; give metres a pixel, above 0")
     source, out = find_weights(weights), Path(out)

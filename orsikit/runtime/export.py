@@ -12,6 +12,7 @@ from orsikit.errors import OrsiError
 from orsikit.files import atomic
 from orsikit.nn.inference import Inference
 from orsikit.runtime import telemetry
+from orsikit.tiling import STRIDE
 from orsikit.weights.model_info import METADATA_KEY, ModelInfo
 
 OPSET = 18
@@ -24,11 +25,12 @@ def write_onnx(network: nn.Module, info: ModelInfo, path: Path) -> None:
 
 
 def _onnx_bytes(network: nn.Module, info: ModelInfo) -> bytes:
-    example = torch.zeros(1, info.size, info.size, info.in_channels, dtype=torch.uint8)
-    graph = io.BytesIO()
+    graph, inference = io.BytesIO(), Inference(network, info).eval()
+    side = info.size if inference.logits else info.size + -info.size % STRIDE  # a detector's caller pads for it
+    example = torch.zeros(1, side, side, info.in_channels, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            Inference(network, info).eval(),
+            inference,
             (example,),
             graph,  # type: ignore[arg-type]
             input_names=["pixels"],

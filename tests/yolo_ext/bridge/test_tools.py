@@ -80,6 +80,16 @@ def test_published_weights_hold_no_path_and_the_same_network(trained, tmp_path):
         YOLO(file).val()
 
 
+def test_weights_published_with_a_size_off_the_stride_compile(tiny, tmp_path):
+    YOLO(tiny).save(tmp_path / "new.pt")
+    file = publish(tmp_path / "new.pt", out=tmp_path / "shared.pt", size=100)
+    compiled, eager = (load_predictor(file, Compute("cpu", runtime)) for runtime in ("onnx", "torch"))
+    assert compiled.info.size == 100
+    np.testing.assert_allclose(compiled(PIXELS), eager(PIXELS), atol=1e-3)
+    with pytest.raises(OrsiError, match="--size must be at least 32"):
+        publish(file, out=tmp_path / "other.pt", size=8)
+
+
 @pytest.mark.parametrize(("gsd", "side"), [(0.05, 25), (0.15, 100), (30, 100)])
 def test_scenes_far_finer_than_the_finest_are_shrunk_and_none_is_enlarged(trained, tmp_path, gsd, side):
     info = load_network(publish(trained, out=tmp_path / "shared.pt", finest=0.2))[1]
