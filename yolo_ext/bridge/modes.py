@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from orsikit.errors import OrsiError
+from orsikit.errors import OrsiError, explain
 from orsikit.weights.model_info import METADATA_KEY
 from yolo_ext.bridge.parsing import is_ours
 from yolo_ext.bridge.quiet import quiet, stop_crash_reports
@@ -33,6 +33,10 @@ def patch_command(cfg: Any) -> None:
             return stock(*args, **kwargs)
         except OrsiError as error:
             sys.exit(f"error: {error}")
+        except (FileNotFoundError, RuntimeError) as error:  # the trainer wraps the first in the second
+            if not (_in_command.get() and isinstance(cause := error.__cause__ or error, FileNotFoundError)):
+                raise
+            sys.exit(f"error: {explain(cause)}")
         except KeyboardInterrupt:
             if not _in_command.get():
                 raise
@@ -104,7 +108,7 @@ def _train(stock: Callable[..., Any], yolo: Any, /, trainer: Any = None, **kwarg
 
     given = (YAML.load(checks.check_yaml(kwargs["cfg"])) if kwargs.get("cfg") else {}) | kwargs
     if given.get("resume") is True and not (yolo.ckpt or {}).get("optimizer"):
-        raise OrsiError(f"{yolo.model_name} is not an unfinished run; give its last.pt, or leave resume out")
+        raise OrsiError(f"{yolo.model_name} is not an unfinished run; give a stopped run's last.pt, or omit resume")
     if not given.get("resume") and given.get("data") in (None, SAMPLE):
         kwargs |= sample_arguments(yolo, given)
     return stock(yolo, trainer or {"detect": BoxTrainer, "obb": OrientedTrainer}.get(yolo.task), **kwargs)

@@ -14,7 +14,7 @@ BUNDLED = Path(__file__).parents[1] / "bundled"
 DEFAULT_WEIGHTS = "esf-mnet-dota.pt"
 
 
-def shelved(name: object, folder: str) -> Path | None:
+def packaged_yaml(name: object, folder: str) -> Path | None:
     """Our file of that bare name under `cfg/<folder>`, unless the user has a file of that name."""
     file = package_data("cfg") / folder / str(name)
     return file if Path(str(name)).name == str(name) and not Path(str(name)).exists() and file.is_file() else None
@@ -32,11 +32,17 @@ def patch_checks(checks: ModuleType) -> None:
 
     @functools.wraps(stock)
     def check_yaml(*args: Any, **kwargs: Any) -> Any:
-        if args and (recipe := shelved(args[0], "yolo_ext")):
+        if args and (recipe := packaged_yaml(args[0], "yolo_ext")):
             args = (recipe, *args[1:])
         return stock(*args, **kwargs)
 
     checks.check_yaml = check_yaml  # type: ignore[attr-defined]
+
+
+def has_base(description: dict[str, Any]) -> bool:
+    """Whether a model YAML builds on another. A whole stock model may have a key `base` that means something else."""
+    whole = {"backbone", "head"} <= description.keys()
+    return "base" in description and (not whole or str(description["base"]).endswith((".yaml", ".yml")))
 
 
 def read_model(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -47,11 +53,24 @@ def read_model(file: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
     """
     if file.resolve() in seen:
         raise OrsiError(f"{file}: its 'base' leads back to itself; name another model there")
-    model = yaml.safe_load(file.read_bytes())
+    try:
+        model = yaml.safe_load(file.read_bytes())
+    except yaml.YAMLError as error:
+        raise OrsiError(f"{file}: not valid YAML: {' '.join(str(error).split())}") from None
+    model = model if isinstance(model, dict) else {}
     if base := model.pop("base", None):
         model = read_model(_find_base(str(base), file), (*seen, file.resolve())) | model
+    if not all(isinstance(model.get(part), list) for part in ("backbone", "head")):
+        raise OrsiError(f"{file} is no model; it needs the lists 'backbone' and 'head', or a 'base' that has them")
     layers = [*model["backbone"], *model["head"]]
-    swap, rows = model.pop("swap", {}), model.pop("rows", {})
+    swap, rows = model.pop("swap", None) or {}, model.pop("rows", None) or {}
+    if not (isinstance(swap, dict) and isinstance(rows, dict) and all(isinstance(new, str) for new in swap.values())):
+        raise OrsiError(f"{file}: write 'swap' as {{OLD: NEW}}, and 'rows' as {{NUMBER: LAYER}}")
+    raise_all(
+        f"{file}: layer {index} is {row}; write it as [from, repeats, block, [arguments]]"
+        for index, row in (*enumerate(layers), *rows.items())
+        if not (isinstance(row, list) and len(row) == 4 and isinstance(row[2], str) and isinstance(row[3], list))
+    )
     used, last = {row[2] for row in layers}, len(layers) - 1
     problems = [f"{file}: 'swap' names {name}, which no layer uses" for name in swap if name not in used]
     problems += [f"{file}: 'rows' names layer {i}, but the last is {last}" for i in rows if i not in range(last + 1)]

@@ -17,7 +17,7 @@ from torch import nn
 from orsikit.errors import OrsiError
 from yolo_ext.bridge.hook import BLOCKS, BLOCKS_MODULE, import_user_file
 from yolo_ext.bridge.loading import named_files
-from yolo_ext.bridge.names import read_model, shelved, weights_file
+from yolo_ext.bridge.names import has_base, packaged_yaml, read_model, weights_file
 from yolo_ext.bridge.versions import looking_up
 
 HEAD = "PhaseOBB"
@@ -45,10 +45,10 @@ def patch_tasks(tasks: Any) -> None:
     @functools.wraps(stock_yaml)
     def yaml_model_load(*args: Any, **kwargs: Any) -> dict[str, Any]:
         path = _first(stock_yaml, args, kwargs)
-        if file := shelved(path, "models"):
+        if file := packaged_yaml(path, "models"):
             return {"scale": "", **read_model(file), "yaml_file": str(path), OURS: True}
         description = stock_yaml(*args, **kwargs)
-        if ("base" in description or is_ours(description)) and Path(path).is_file():
+        if (has_base(description) or is_ours(description)) and Path(path).is_file():
             return {"scale": description["scale"], **read_model(Path(path)), "yaml_file": str(path), OURS: True}
         return description
 
@@ -134,6 +134,11 @@ def _parse(tasks: Any, stock: Callable, description: dict[str, Any], verbose: bo
             layers[index] = block
         if widths := description.get("slim_head"):
             _slim_head(layers[-1], widths)
+    except KeyError as error:
+        if unknown := [row[2] for row in rows if error.args == (row[2],)]:
+            choices = f"one of Ultralytics', FILE.py:Name, or {', '.join(sorted(BLOCKS))}"
+            raise OrsiError(f"no block is named {unknown[0]}; give {choices}") from None
+        raise
     finally:  # the parser keeps these in classes, where the next stock model would meet them
         tasks.Conv.default_act, tasks.Detect.legacy = act, legacy
     table = [f"\n{'':>3}{'from':>20}{'n':>3}{'params':>10}  {'module':<20}arguments"]

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from ultralytics import YOLO
+from ultralytics.cfg import entrypoint
 from ultralytics.nn import tasks
 
 from orsikit.errors import OrsiError
@@ -97,13 +98,32 @@ def test_stock_models_are_built_as_without_us_even_after_a_failure(tiny, tmp_pat
     broken = tmp_path / "broken.yaml"
     broken.write_text(tiny.read_text(encoding="utf-8").replace("Concat", "Missing"), encoding="utf-8")
     YOLO(tiny)
-    with pytest.raises(KeyError):
+    with pytest.raises(OrsiError, match="no block is named Missing"):
         YOLO(broken)
     assert isinstance(tasks.Conv.default_act, nn.SiLU) and not tasks.Detect.legacy
     after = stock(tasks.parse_model)
     assert str(after) == str(before)
     torch.testing.assert_close(after.state_dict(), before.state_dict(), atol=0, rtol=0)
     assert YOLO("yolo11n.yaml").model.stride.tolist() == [8, 16, 32]
+
+
+def test_a_stock_model_may_have_a_key_named_base(tmp_path):
+    text = "nc: 2\nbase: &width 16\nbackbone: [[-1, 1, Conv, [*width, 3, 2]]]\nhead: [[[0], 1, Detect, [nc]]]"
+    (file := tmp_path / "stock.yaml").write_text(text, encoding="utf-8")
+    assert tasks.yaml_model_load(file) == tasks.yaml_model_load.__wrapped__(file)
+
+
+@pytest.mark.parametrize("words", ["train data=absent/data.yaml", "val data=absent/data.yaml", "predict source=absent"])
+def test_the_command_names_a_missing_file_in_one_line_for_our_models(words, tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match=r"^error: .*absent.* does not exist$"):
+        entrypoint(f"yolo {words} model={tiny}")
+
+
+def test_and_leaves_that_error_of_a_stock_model_as_it_is(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FileNotFoundError):
+        entrypoint("yolo predict source=absent model=yolo11n.yaml")
 
 
 def test_repeats_widths_and_stock_blocks_mix(tiny, tmp_path):
@@ -130,6 +150,12 @@ def test_a_users_file_wins_over_our_bare_name_and_can_build_on_it(tmp_path, monk
         ("base: esf-net.yaml", "its base esf-net.yaml is not beside it"),
         ("base: other.yaml", "leads back to itself"),
         ("base: esf-mnet-n.yaml\nswap: {EAC: ELAN}", "names EAC, which no layer uses"),
+        ("base: esf-mnet-n", "its base esf-mnet-n is not beside it"),
+        ("base: broken.yaml", "broken.yaml: not valid YAML"),
+        ("base: empty.yaml", "empty.yaml is no model"),
+        ("base: esf-mnet-n.yaml\nswap: [EACM]", "write 'swap' as"),
+        ("base: esf-mnet-n.yaml\nswap: {EACM: ELNA}\nrows:", "no block is named ELNA"),
+        ("base: esf-mnet-n.yaml\nrows: {19: [6, 1, ELAN]}", r"layer 19 is \[6, 1, 'ELAN'\]; write it as"),
         ("base: esf-mnet-n.yaml\nrows: {39: [-1, 1, RFE, [8]]}", "the last is 38"),
         ("base: esf-mnet-n.yaml\nrows: {13: [-1, 1, CARAFE, []]}", "its width first"),
         ("base: esf-mnet-n.yaml\nrows: {13: [-1, 1, 'absent.py:Block', [8]]}", "absent.py: this file holds a block"),
@@ -137,6 +163,8 @@ def test_a_users_file_wins_over_our_bare_name_and_can_build_on_it(tmp_path, monk
 )
 def test_mistakes_in_a_model_file_are_named(tmp_path, text, message):
     (tmp_path / "other.yaml").write_text("base: model.yaml", encoding="utf-8")
+    (tmp_path / "broken.yaml").write_text("head: [", encoding="utf-8")
+    (tmp_path / "empty.yaml").touch()
     (tmp_path / "model.yaml").write_text(text, encoding="utf-8")
     with pytest.raises(OrsiError, match=message):
         YOLO(tmp_path / "model.yaml")
