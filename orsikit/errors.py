@@ -52,6 +52,8 @@ def explain(error: Exception) -> str:
         return f"{error.object[:300]}: this name is not in UTF-8; rename it (convmv -f GBK -t UTF-8 converts many)"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"{error.filename or 'the output'}: {error.strerror}; free some space, and run it again"
+    if isinstance(error, FileNotFoundError) and error.filename and not error.filename2:
+        return without_secrets(f"{error.filename}: no such file; check the path")
     return without_secrets(str(error))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from orsikit.errors import OrsiError, explain, refuse_unused
+from orsikit.errors import OrsiError, explain, raise_all, refuse_unused
 from orsikit.files import Contents, OutputFolder, claim_file, claim_folder, input_fingerprint
 from orsikit.listing import COMBINED, PICTURE_SUFFIXES
 from orsikit.maps.rasters import SUFFIXES as MAP_FORMATS
@@ -39,7 +39,7 @@ from orsikit.scene.remote import Address
 
 log = logging.getLogger(__name__)
 PredictScene = Callable[[Job], Prediction]
-Outcome = tuple[Prediction | None, list[str]]  # a result, and a line for each file that failed
+Attempt = tuple[Prediction | None, list[str]]  # a result, and a line for each file that failed
 
 SMALL_BYTES = 8 << 20  # scenes up to this size run side by side; larger ones in turn, their blocks side by side
 BY_IMAGE = (".json", ".zip")  # COCO and DOTA
@@ -72,6 +72,8 @@ def predict_scenes(
     Returns:
         One result for a file or an array, and a sequence of them for a folder or a list.
     """
+    local = [one for source in sources if isinstance(source, str | Path) and isinstance(one := as_image(source), Path)]
+    raise_all(f"{path}: no such file or folder; check the path" for path in local if not path.exists())
     out, preview, zones = (Path(path).absolute() if path else None for path in (out, output.preview, output.zones))
     suffix = output.suffix
     if not folders_among(sources):
@@ -210,7 +212,7 @@ def _spanning(folder: Path, name: str, written: Collection[Path]) -> list[Path]:
 
 def _outcomes(
     predict_scene: PredictScene, jobs: list[Job], threads: int, scheduler: str | None
-) -> Generator[Outcome, None, None]:
+) -> Generator[Attempt, None, None]:
     for small, group in groupby(jobs, _is_small):
         if small:
             yield from parallel_map(
@@ -229,7 +231,7 @@ def _is_small(job: Job) -> bool:
     return arrays + sum(file.stat().st_size for file in job.files if file.is_file()) <= SMALL_BYTES
 
 
-def _tried(predict_scene: PredictScene, job: Job) -> Outcome:
+def _tried(predict_scene: PredictScene, job: Job) -> Attempt:
     """The result has no data where a file holds that. A mosaic is done again without a sheet that proves damaged."""
     try:
         result = _timed(predict_scene, job)

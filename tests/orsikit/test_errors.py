@@ -18,3 +18,9 @@ from orsikit.errors import OrsiError, explain
 def test_an_error_shows_an_address_without_its_secrets(address, shown):
     for kind in (OrsiError, OSError):
         assert explain(kind(f"{address}: no such file")) == f"{shown}: no such file"
+
+
+def test_a_missing_file_is_named_with_a_remedy(tmp_path):
+    with pytest.raises(OSError) as caught:
+        (tmp_path / "ids.json").read_bytes()
+    assert explain(caught.value) == f"{tmp_path / 'ids.json'}: no such file; check the path"

@@ -256,3 +256,9 @@ def test_a_sparse_file_gives_its_objects_and_none_in_its_gaps(tmp_path):
         dataset.write(picture()[:100, :100].transpose(2, 0, 1), window=((0, 100), (0, 100)))
     assert bounds(predict(tmp_path / "sparse.tif", **TILES)) == [SHIPS[0]]
     assert bounds(predict(tmp_path / "sparse.tif", reading=Reading(window=(650, 450, 50, 50)), **TILES)) == []
+
+
+@pytest.mark.parametrize("out", ["results", ".", "boxes.json"])
+def test_a_mistyped_folder_is_named_and_not_its_output(tmp_path, out):
+    with pytest.raises(OrsiError, match="phtos: no such file or folder"):
+        predict(tmp_path / "phtos", out=tmp_path / out)

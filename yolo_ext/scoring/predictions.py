@@ -36,7 +36,17 @@ SUBMISSION = re.compile(r"task[12]_(.+)\.txt", re.IGNORECASE)
 def where_labelled(
     truth: LabelSet, methods: Sequence[Sequence[Boxes]], options: LabelOptions, findings: Findings
 ) -> tuple[list[Boxes], list[list[Boxes]]]:
-    """The ground truth's and each method's boxes for each image, in pixels and within the labelled area."""
+    """The ground truth's and each method's boxes for each image, in pixels and within the labelled area.
+
+    Args:
+        truth: The ground truth.
+        methods: Each one's boxes for each of its images.
+        options: May name the labelled area.
+        findings: Counts the boxes outside it.
+
+    Returns:
+        The ground truth's boxes, and those of each method.
+    """
     sides = [[_in_pixels(entry, entry.image) for entry in truth.labels], *map(list, methods)]
     for index, entry in enumerate(truth.labels):
         if not options.areas and entry.area is None:
@@ -72,7 +82,10 @@ def read_predictions(place: Path, truth: LabelSet, findings: Findings, column: Y
             findings.problems.append(f"{entry.file}: {first.file} has predictions for '{entry.name}' too; remove one")
     names = [name_key((entry.image.stem if entry.image else entry.name).split("/")[-1]) for entry in truth.labels]
     if len(set(names)) < len(names):
-        raise OrsiError(f"{truth.root}: several images share a name; score one --split, or a copy made by prepare")
+        raise OrsiError(
+            f"{truth.root}: several images share a name; score one --split, the --images that you name, or a copy "
+            "made by prepare"
+        )
     if not place.is_dir() and len(found) == len(names) == 1 and complete:  # one scene's file may have any name
         by_name = {names[0]: found[0]}
     if by_name and by_name.keys().isdisjoint(names):
