@@ -11,7 +11,7 @@ import sod.prepare
 import yolo_ext.prepare
 from orsikit.dataset import open_dataset
 from orsikit.errors import OrsiError
-from orsikit.splits.overlaps import find_mosaics
+from orsikit.splits.overlaps import find_tile_mosaics
 
 TILE = 128
 
@@ -37,7 +37,7 @@ def cut(folder, scenes, columns, rows, step=64, suffix="png", logo=False):
 
 
 def mosaics(folder):
-    return find_mosaics(dict(enumerate(sorted((folder / "images").iterdir()))), (TILE, TILE))
+    return find_tile_mosaics(dict(enumerate(sorted((folder / "images").iterdir()))), (TILE, TILE))
 
 
 def shared(places, first, second):

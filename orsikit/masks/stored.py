@@ -11,10 +11,10 @@ from rasterio.windows import Window, subdivide
 
 from orsikit.errors import OrsiError
 from orsikit.masks.painting import labelme_mask
+from orsikit.metadata import Colour
 from orsikit.scene.grid import Grid
 from orsikit.scene.storage import open_storage
 
-Colour = tuple[int, int, int]
 Value = float | Colour  # a grey colour is always given as its number
 
 MAX_VALUES = 1 << 16

@@ -1,7 +1,6 @@
 """Record how a result was made, in words that are fit for a stranger: files by name, never by place."""
 
 import functools
-import hashlib
 from collections.abc import Sequence
 from dataclasses import fields
 from importlib.metadata import PackageNotFoundError, version
@@ -15,6 +14,7 @@ from orsikit.metadata import Colour, Metadata
 from orsikit.plots.preview import class_colour
 from orsikit.predicting.jobs import Job
 from orsikit.runtime import Predictor
+from orsikit.runtime.precision import digest_of
 from orsikit.scene import Source
 
 
@@ -77,8 +77,7 @@ def _flag(name: str, value: object) -> str:
 @functools.lru_cache(maxsize=4)
 def _sha256(path: Path, key: str) -> str:
     """`key` changes with the file's content, so a file that was trained further is read again."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return digest_of(path)
 
 
 @functools.cache

@@ -23,7 +23,7 @@ MIN_VOTES, MIN_VOTING = 3, 0.15  # landmarks that agree on an offset, and their 
 
 
 @dataclass(frozen=True)
-class Mosaic:
+class TileMosaic:
     """Tiles of one size that hang together. `corners` has each one's x and y, in the order of `tiles`."""
 
     tiles: list[int]
@@ -43,7 +43,7 @@ class Mosaic:
         return [np.array(self.tiles)[strip == number].tolist() for number in np.unique(strip)]
 
 
-def find_mosaics(images: dict[int, Path], size: tuple[int, int]) -> list[Mosaic]:
+def find_tile_mosaics(images: dict[int, Path], size: tuple[int, int]) -> list[TileMosaic]:
     """The mosaics among numbered images of that width and height. Tiles may be re-saved, not turned or scaled."""
     found = read_each(_landmarks, images.values(), "tiles for overlap", [])
     marks = {number: found[path] for number, path in images.items() if path in found and len(found[path][0])}
@@ -59,7 +59,7 @@ def find_mosaics(images: dict[int, Path], size: tuple[int, int]) -> list[Mosaic]
                     corners[other] = corners[tile] + offset
                     tiles.append(other)
         placed.update(tiles)
-        mosaics.append(Mosaic(tiles, np.array(list(corners.values())), size))
+        mosaics.append(TileMosaic(tiles, np.array(list(corners.values())), size))
     return mosaics
 
 

@@ -15,7 +15,7 @@ from orsikit.graph import connected_components
 from orsikit.listing import name_key
 from orsikit.splits.assignment import SPLITS, Split
 from orsikit.splits.duplicates import Links
-from orsikit.splits.overlaps import find_mosaics
+from orsikit.splits.overlaps import find_tile_mosaics
 
 Shape = tuple[int, int]
 
@@ -72,7 +72,7 @@ def find_sources(names: Sequence[str], copies: Links, images: Mapping[int, tuple
     if 2 * count <= len(names) or max(shape) > LARGEST_TILE:
         return Sources(numbers, [])
     tiles = {index: path for index, (path, own) in images.items() if own == shape}
-    mosaics = find_mosaics(tiles, shape[::-1])
+    mosaics = find_tile_mosaics(tiles, shape[::-1])
     # The names of one scene's tiles give at best its rows, which would tie the strips together.
     cut = {tile for mosaic in mosaics if 2 * len(mosaic.tiles) > len(names) for tile in mosaic.tiles}
     groups = [group for mosaic in mosaics for group in mosaic.strips(STRIPS if mosaic.tiles[0] in cut else 1)]

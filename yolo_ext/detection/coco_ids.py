@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from orsikit.errors import OrsiError
-from orsikit.listing import name_key
+from orsikit.listing import class_key, name_key
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def _ids_in(path: Path, text: bytes, images: Mapping[str, Path], classes: Sequen
     try:
         document = json.loads(text)
         listed = [(PureWindowsPath(entry["file_name"]), entry["id"]) for entry in document["images"]]
-        categories = {_plain(str(entry["name"])): int(entry["id"]) for entry in document["categories"]}
+        categories = {class_key(str(entry["name"])): int(entry["id"]) for entry in document["categories"]}
         exact = {str(entry["name"]): int(entry["id"]) for entry in document["categories"]}
     except (ValueError, LookupError, TypeError, RecursionError):
         raise OrsiError(f"{path}: expected COCO JSON, with the lists images and categories") from None
@@ -78,7 +78,7 @@ def _ids_in(path: Path, text: bytes, images: Mapping[str, Path], classes: Sequen
     if unknown := [images[name] for name, number in ids.items() if number is None]:
         raise OrsiError(f"{path} does not list {unknown[0].name}, or lists it twice; predict only the images it lists")
     spare = count(max(exact.values(), default=0) + 1)  # for classes that it lacks, which pycocotools does not score
-    own = {name: exact.get(name, categories.get(_plain(name))) for name in classes}
+    own = {name: exact.get(name, categories.get(class_key(name))) for name in classes}
     class_ids = {name: next(spare) if number is None else number for name, number in own.items()}
     return CocoIds(ids, class_ids, results_only=any(number is not None for number in own.values()))
 
@@ -86,7 +86,3 @@ def _ids_in(path: Path, text: bytes, images: Mapping[str, Path], classes: Sequen
 def _keys(file: Path | PureWindowsPath) -> list[tuple[str, ...]]:
     """What may identify an image, the most exact first."""
     return [(name_key(file.parent.name), name_key(file.name)), ("/", name_key(file.name)), (name_key(file.stem),)]
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name_key(name))
