@@ -31,6 +31,9 @@ def parallel_map(
         items: They are taken as needed, and may be endless.
         threads: How many work side by side; 0 for the calling thread.
         scheduler: A Dask scheduler's address, to use in place of threads. A lost worker's items are run again.
+
+    Yields:
+        Each item's result.
     """
     if scheduler is not None:
         with _connect(scheduler) as client:

@@ -40,6 +40,9 @@ def heatmap(
         size: A larger image is shrunk to this side; --window picks a part of it instead.
         model: FILE.py:NAME of your own block, for weights trained with one.
         overwrite: Replace an existing picture.
+
+    Returns:
+        The picture written.
     """
     from orsikit.scene import open_scene
     from orsikit.scene.resample import fill_gaps

@@ -112,7 +112,17 @@ class Report:
 def claim_report(
     out: Path | str | None, scores: Path | str | None, *, inputs: Collection[Path], overwrite: bool
 ) -> Iterator[Report]:
-    """Hold the folder of `--out` and the file of `--json` during the scoring."""
+    """Hold the folder of `--out` and the file of `--json` during the scoring.
+
+    Args:
+        out: The folder for tables and pictures, if any.
+        scores: The JSON file, if any.
+        inputs: Files and folders that the run reads.
+        overwrite: Whether an earlier report may be replaced.
+
+    Yields:
+        The report, through which both are written.
+    """
     folder, file = Path(out) if out else None, Path(scores) if scores else None
     if folder and file:
         inside = file.resolve().parent == folder.resolve() and any(map(file.match, CONTENTS.patterns))

@@ -45,7 +45,18 @@ class Polygons:
 def read_polygons(
     files: Sequence[Path], grids: Sequence[Grid], task: TaskSpec, labelling: Labelling, masks: MaskOptions
 ) -> tuple[list[Polygons], Labels]:
-    """Each grid's polygons from its file, with class ids as values; and their class names and notes."""
+    """Each grid's polygons from its file, with class ids as values; and their class names and notes.
+
+    Args:
+        files: A vector file for each grid.
+        grids: The cases'.
+        task: Says whether all classes are one.
+        labelling: How to read the files.
+        masks: What their attribute values mean.
+
+    Returns:
+        The polygons of each grid, and the labels that they came from.
+    """
     scenes = [LabelledScene(file.stem, (), file, grid, grid.window) for file, grid in zip(files, grids, strict=True)]
     labels = Labels(scenes, task, labelling, masks)
     return [Polygons(shapely.STRtree(shapes), ids) for shapes, ids in map(labels.polygons, scenes)], labels

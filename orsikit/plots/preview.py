@@ -40,7 +40,14 @@ def preview_grid(source: Source) -> Grid:
 
 
 def write_preview(path: Path, pictures: Sequence[np.ndarray], caption: str, legend: Mapping[str, Colour]) -> None:
-    """Write RGB pictures of one size side by side (wide ones above each other), over a caption and a key."""
+    """Write RGB pictures of one size side by side (wide ones above each other), over a caption and a key.
+
+    Args:
+        path: A PNG or JPEG file.
+        pictures: uint8 H x W x 3 each.
+        caption: Wrapped to their width.
+        legend: Each name's colour.
+    """
     from matplotlib.patches import Patch
 
     from orsikit.plots.figures import drawing, shorten

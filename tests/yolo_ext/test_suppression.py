@@ -34,5 +34,14 @@ def test_rounds_give_what_the_greedy_loop_gives():
             limit = np.where(boxes.classes == boxes.classes[best], 0.3, 0.6)
             same = shared / (boxes.areas + boxes.areas[best] - shared) > limit
             expected[same & (expected == np.arange(400)) & (expected > best)] = best
-    assert decode.LEADERS < len(set(expected)) < 350
-    np.testing.assert_array_equal(decode._suppressors(boxes, True, None), expected)
+    kept = np.unique(expected)
+    assert decode.LEADERS < len(kept) < 350
+
+    scores, centres, sides = np.linspace(0.9, 0.5, 400), boxes.corners.mean(1), np.diff(boxes.corners[:, :3], axis=1)
+    by_class, angles = scores * (boxes.classes == np.array([["car"], ["van"]])), np.arctan2(*sides[:, 0].T[::-1])
+    found = decode.decode(
+        np.vstack([centres.T, np.linalg.norm(sides, axis=2).T, by_class, angles]), ["car", "van"], 0.1
+    )
+    np.testing.assert_array_equal(found.scores, scores[kept])
+    voted = [np.average(centres[expected == best], 0, scores[expected == best] ** 2) for best in kept]
+    np.testing.assert_allclose(found.corners.mean(1), voted)

@@ -48,6 +48,9 @@ def open_checkpoint(path: Path, model: str | None = None) -> tuple[Any, dict[str
     Args:
         path: A `.pt` file, ours or a stock one.
         model: `FILE.py:NAME`, where the network has blocks from that file.
+
+    Returns:
+        The network, and Ultralytics' dictionary with its training arguments and metrics.
     """
     import torch
     from ultralytics.nn.tasks import load_checkpoint

@@ -20,7 +20,14 @@ def model_info(network: Any, source: Path) -> ModelInfo:
 
 
 def store_info(network: Any, size: int, data: dict[str, Any], boxes: Any) -> None:
-    """Record a data set's resolution, bands and title, and the score at which validation's mean F1 peaked."""
+    """Record a data set's resolution, bands and title, and the score at which validation's mean F1 peaked.
+
+    Args:
+        network: Gets the settings as an attribute, which its checkpoint keeps.
+        size: The side of its input, in pixels.
+        data: The content of the `data.yaml`.
+        boxes: Ultralytics' box metrics from validation.
+    """
     info, gsd = _plain_info(network, size), data.get("gsd")
     if len(boxes.ap) and boxes.f1_curve.any():
         peak = boxes.px[smooth(boxes.f1_curve.mean(0), 0.1).argmax()]

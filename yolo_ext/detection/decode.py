@@ -27,6 +27,9 @@ def decode(output: np.ndarray, classes: Sequence[str], threshold: float, iou: fl
         classes: The names of the scores.
         threshold: The lowest score that counts.
         iou: The overlap above which two boxes of one class are one object.
+
+    Returns:
+        Boxes in the tile's pixels.
     """
     scores = output[4 : 4 + len(classes)]
     wanted = np.flatnonzero(scores.max(0) >= threshold)
@@ -45,6 +48,16 @@ def decode_flips(
     """`decode` for the outputs of an input of `size` (width, height) under each of `FLIPS`.
 
     An object's score is its mean over the views, and its box the weighted mean of theirs.
+
+    Args:
+        outputs: One for each flip, as `decode` takes it.
+        size: Of the padded input, in pixels.
+        classes: The names of the scores.
+        threshold: The lowest mean score that counts.
+        iou: As for `decode`.
+
+    Returns:
+        Boxes in the unflipped tile's pixels, best first.
     """
     oriented, views = len(outputs[0]) > 4 + len(classes), []
     for output, signs in zip(outputs, FLIPS, strict=True):

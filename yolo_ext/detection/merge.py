@@ -36,6 +36,9 @@ def merge(boxes: Boxes, views: np.ndarray, size: tuple[int, int], *, oriented: b
         views: For each box, the left, top, right and bottom of its tile.
         size: The scene's width and height. Its own border cuts nothing.
         oriented: Whether joined pieces get a rotated box.
+
+    Returns:
+        One box for each object, in the scene's pixels.
     """
     keep = ~_superseded(boxes, views, size)
     cut = np.logical_or.reduce(_cut_sides(boxes.bounds, views, size), 1)

@@ -32,7 +32,14 @@ def box_features(boxes: Boxes, grid: Grid) -> vectors.Features:
 
 
 def write_collection(path: Path, scenes: Sequence[Labels], classes: Sequence[str], ids: CocoIds | None = None) -> None:
-    """Write scenes' boxes in pixels: a DOTA submission for `.zip`, or COCO for `.json`, with `ids` or its own."""
+    """Write scenes' boxes in pixels: a DOTA submission for `.zip`, or COCO for `.json`, with `ids` or its own.
+
+    Args:
+        path: Appears when it is complete.
+        scenes: Each one's name, size and boxes.
+        classes: All of the model's, found or not.
+        ids: For COCO, those of the ground truth.
+    """
     with atomic(path) as scratch:
         if path.suffix.lower() == ".zip":
             _write_dota(scratch, scenes, classes)

@@ -47,7 +47,7 @@ class Cutting:
 def cut(
     parts: Sequence[ImagePart], folder: Path, classes: Sequence[str], cutting: Cutting, findings: Findings
 ) -> Iterator[tuple[str, int]]:
-    """Write the tiles of one image, and yield each one's split and number of boxes.
+    """Write the tiles of one image.
 
     Args:
         parts: The image, or its blocks.
@@ -55,6 +55,9 @@ def cut(
         classes: Names by id.
         cutting: Tile, overlap and how to read the image.
         findings: Counts what is left out.
+
+    Yields:
+        Each tile's split, and how many boxes it labels.
     """
     boxes = parts[0].boxes
     polygons, areas = boxes.polygons, boxes.areas
