@@ -13,10 +13,10 @@ from changedet.weights import ZOO
 from orsikit.masks import IGNORE
 from orsikit.scene import Reading, Source
 from orsikit.training import Recipe
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 
 
-class ChangeJob(Job):
+class ChangeJob(TrainingJob):
     """Crops at the imagery's own resolution, and the change class's F1 to choose by."""
 
     zoo, monitor, resizes = ZOO, "f1", False

@@ -7,13 +7,13 @@ from torch import Tensor
 
 from orsikit.scene import Reading, Source, open_scene, read_image
 from orsikit.training import Recipe
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 from sod.loss import DEFAULT_LOSS, saliency_loss
 from sod.metrics import SaliencyScores
 from sod.weights import ZOO
 
 
-class SaliencyJob(Job):
+class SaliencyJob(TrainingJob):
     """Whole images, EGLANet's loss, and the S-measure to choose by."""
 
     zoo, monitor, resizes = ZOO, "s_measure", True

@@ -30,7 +30,7 @@ class Change:
         kind: Whether they would complete a labelled region, or are an object that nobody labelled.
         labelled: Pixels of the region.
         added: Pixels to add. A region with none is kept as evidence about the others.
-        odds: The logit that the region is incomplete or the object real, on its own evidence.
+        odds: The logit that the region is incomplete or the object real, on its own evidence. Stores hold this name.
         certainty: How sure the added pixels are, given that.
         mask: The added pixels in the box, as PNG.
         photo: Both dates side by side, as WebP.

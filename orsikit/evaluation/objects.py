@@ -4,7 +4,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from orsikit.evaluation.confusion import ratio
-from orsikit.evaluation.polygons import Polygons
+from orsikit.evaluation.polygons import ImageObjects
 from orsikit.maps.regions import RegionFinder
 from orsikit.scene import Grid
 
@@ -14,7 +14,7 @@ MATCH_IOU = 0.5  # to be exceeded, so that an object has at most one match
 class ObjectMatcher:
     """Matches one image's predicted and true objects."""
 
-    def __init__(self, grid: Grid, predicted: Polygons | None, true: Polygons | None) -> None:
+    def __init__(self, grid: Grid, predicted: ImageObjects | None, true: ImageObjects | None) -> None:
         self._sides = _Objects(grid, predicted), _Objects(grid, true)
         self._runs: list[np.ndarray] = []  # N x 5: each side's piece and polygon, and the pixels that they share
 
@@ -38,7 +38,7 @@ class ObjectMatcher:
 class _Objects:
     """One side's objects: a map's connected regions, or polygons. Pixels that do not count divide either alike."""
 
-    def __init__(self, grid: Grid, polygons: Polygons | None) -> None:
+    def __init__(self, grid: Grid, polygons: ImageObjects | None) -> None:
         self._finder, self._polygons = RegionFinder(Grid(grid.width, grid.height)), polygons
         self._divided = np.ones(1, bool) if polygons is None else np.zeros(len(polygons.values) + 1, bool)
 

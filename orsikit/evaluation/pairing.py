@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orsikit.dataset.files import drawn_only, list_drawn, list_labels
 from orsikit.errors import OrsiError, collecting, raise_all
-from orsikit.evaluation.polygons import Polygons
+from orsikit.evaluation.polygons import ImageObjects
 from orsikit.files.layers import VECTOR_SUFFIXES, is_vector, split_layer
 from orsikit.listing import is_image, list_files, list_images, pair_files, visible
 from orsikit.scene import Grid, Reading, Scene, open_scene
@@ -28,7 +28,7 @@ class Case:
     grid: Grid
     predictions: dict[str, Path]
     images: tuple[Path, ...]
-    polygons: dict[str | None, Polygons] = field(default_factory=dict)
+    polygons: dict[str | None, ImageObjects] = field(default_factory=dict)
 
 
 def pair_places(sides: Sequence[Path], images: Sequence[Path]) -> tuple[dict[str, tuple[Path, ...]], list[str]]:

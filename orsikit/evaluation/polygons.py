@@ -17,7 +17,7 @@ from orsikit.files.naming import gdal_name
 from orsikit.listing import class_key
 from orsikit.masks import IGNORE, MaskOptions
 from orsikit.masks.painting import paint
-from orsikit.preparing.labels import LabelledScene, Labels
+from orsikit.preparing.labels import LabelledScene, SceneLabels
 from orsikit.preparing.options import Labelling
 from orsikit.scene import Grid
 from orsikit.scene.storage import open_dataset
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Polygons:
+class ImageObjects:
     """One image's N objects in its pixels, and the N uint8 `values` that they have as a map."""
 
     tree: shapely.STRtree
@@ -44,7 +44,7 @@ class Polygons:
 
 def read_polygons(
     files: Sequence[Path], grids: Sequence[Grid], task: TaskSpec, labelling: Labelling, masks: MaskOptions
-) -> tuple[list[Polygons], Labels]:
+) -> tuple[list[ImageObjects], SceneLabels]:
     """Each grid's polygons from its file, with class ids as values; and their class names and notes.
 
     Args:
@@ -58,13 +58,13 @@ def read_polygons(
         The polygons of each grid, and the labels that they came from.
     """
     scenes = [LabelledScene(file.stem, (), file, grid, grid.window) for file, grid in zip(files, grids, strict=True)]
-    labels = Labels(scenes, task, labelling, masks)
-    return [Polygons(shapely.STRtree(shapes), ids) for shapes, ids in map(labels.polygons, scenes)], labels
+    labels = SceneLabels(scenes, task, labelling, masks)
+    return [ImageObjects(shapely.STRtree(shapes), ids) for shapes, ids in map(labels.polygons, scenes)], labels
 
 
 def read_predicted_polygons(
     name: str, files: Sequence[Path], grids: Sequence[Grid], task: TaskSpec, labelling: Labelling, truth: Sequence[str]
-) -> tuple[list[Polygons], Method]:
+) -> tuple[list[ImageObjects], Method]:
     """A method's polygons for each grid: with the ids of the classes named in `truth`, or else as a 0/255 mask.
 
     Args:

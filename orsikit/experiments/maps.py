@@ -23,7 +23,7 @@ from orsikit.scene.decoding import keeping_decoded
 from orsikit.training import session
 from orsikit.training.cache import open_data
 from orsikit.training.flags import Budget, Training
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 from orsikit.training.recipe import Recipe
 from orsikit.training.run_folder import RunFolder
 from orsikit.training.settings import data_reference
@@ -44,7 +44,7 @@ class MapExperiment:
 
     def __init__(
         self,
-        job: Job,
+        job: TrainingJob,
         config: str,
         paper_data: str,
         data: Path | str,

@@ -27,7 +27,7 @@ from orsikit.masks.labelme import is_labelme
 from orsikit.masks.stored import histogram
 from orsikit.parallel import read_each
 from orsikit.preparing.hint import training_hint
-from orsikit.preparing.labels import LabelledScene, Labels
+from orsikit.preparing.labels import LabelledScene, SceneLabels
 from orsikit.preparing.options import Labelling
 from orsikit.scene import Reading, Source, layout_of
 from orsikit.scene.band_files import band_folder
@@ -96,7 +96,7 @@ class Cutter:
         scenes = self._check(imagery, labels, problems, notes)
         protect_inputs(out.path, [path for scene in scenes for path in (*scene.images, scene.labels)])
         with collecting(problems):
-            found = Labels(scenes, self.task, self.labelling, self.masks) if scenes else None
+            found = SceneLabels(scenes, self.task, self.labelling, self.masks) if scenes else None
         raise_all(problems)
         if found is None:
             raise OrsiError(f"{imagery[0]}: no images; check the path")
@@ -119,7 +119,7 @@ class Cutter:
             counts = self._write(scenes, splits, found, scratch)
         return [*notes, *(f"{count} {what}" for what, count in counts.items() if count)]
 
-    def _split(self, scenes: Sequence[LabelledScene], labels: Labels) -> Splits:
+    def _split(self, scenes: Sequence[LabelledScene], labels: SceneLabels) -> Splits:
         def measure(index: int, windows: Sequence[Window | None]) -> Iterator[tuple[int, set[int]]]:
             with labels.open(scenes[index]) as read:
                 for window in windows:
@@ -166,7 +166,9 @@ class Cutter:
                     scenes.append(LabelledScene(unicode_name(name), images, label, whole, window, small))
         return scenes
 
-    def _write(self, scenes: Sequence[LabelledScene], splits: Splits, labels: Labels, folder: Path) -> Counter[str]:
+    def _write(
+        self, scenes: Sequence[LabelledScene], splits: Splits, labels: SceneLabels, folder: Path
+    ) -> Counter[str]:
         *dates, label_folder = self.task.folders
         values = [0, 255] if len(labels.classes) == 2 else list(range(len(labels.classes)))
         ignored = HALF_GREY if len(values) == 2 else IGNORE

@@ -46,7 +46,7 @@ class LabelledScene:
     thumbnail: np.ndarray | None = None
 
 
-class Labels:
+class SceneLabels:
     """The labels of all scenes, checked and with one numbering of their classes.
 
     Attributes:

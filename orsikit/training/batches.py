@@ -11,7 +11,7 @@ from torch import Tensor
 
 from orsikit.masks import IGNORE
 from orsikit.parallel import parallel_map
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 from orsikit.training.recipe import Recipe
 from orsikit.training.store import Decoded
 
@@ -28,7 +28,7 @@ class Batches:
     def __init__(
         self,
         samples: list[Decoded],
-        job: Job,
+        job: TrainingJob,
         recipe: Recipe,
         rank: int = 0,
         processes: int = 1,

@@ -32,7 +32,7 @@ from orsikit.files import atomic, cache_folder, content_fingerprint, fingerprint
 from orsikit.masks.voc import labelmap_of
 from orsikit.sample import sample_folder
 from orsikit.scene.storage import open_storage
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 from orsikit.training.recipe import Recipe
 from orsikit.training.store import Decoded, Decoder
 
@@ -47,7 +47,7 @@ PLAIN_TYPES = ("PosixPath", "WindowsPath", "Window", "dtype", "_frombuffer", "nd
 class CachedData:
     """A recipe's data set, with what takes decoding to tell. `verify` raises if its files have changed since."""
 
-    job: Job
+    job: TrainingJob
     recipe: Recipe
     folder: Path
     dataset: Dataset
@@ -86,7 +86,7 @@ class CachedData:
 
 
 @contextmanager
-def open_data(job: Job, recipe: Recipe) -> Iterator[CachedData]:
+def open_data(job: TrainingJob, recipe: Recipe) -> Iterator[CachedData]:
     """Open the recipe's data set. Its splits do not depend on the seed, so runs of several seeds can be compared.
 
     Args:
@@ -138,7 +138,7 @@ def _band_set(folder: Path) -> str | None:
     return None
 
 
-def _code(job: Job) -> list[object]:
+def _code(job: TrainingJob) -> list[object]:
     """Whatever might decode the same files otherwise."""
     modules = (sys.modules[name.partition(".")[0]] for name in (__name__, job.zoo.task))
     sources = [file for module in modules for folder in module.__path__ for file in sorted(Path(folder).rglob("*.py"))]

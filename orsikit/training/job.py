@@ -22,7 +22,7 @@ class Scores(Protocol):
     def result(self) -> dict[str, float]: ...
 
 
-class Job(ABC):
+class TrainingJob(ABC):
     """A task's reading, augmentation, loss and metrics.
 
     Attributes:

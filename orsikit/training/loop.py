@@ -18,7 +18,7 @@ from orsikit.nn.inference import Inference
 from orsikit.tables import write_csv
 from orsikit.training.batches import Batches
 from orsikit.training.cuda_graph import Graphed
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 from orsikit.training.run_folder import RunFolder
 from orsikit.training.state import State
 from orsikit.training.step import Step
@@ -41,7 +41,7 @@ VALIDATION_FRACTION = 0.1  # of a run with a time limit, at most
 class Trainer:
     """Takes a `State` to the end of its recipe, validating and saving on the way."""
 
-    job: Job
+    job: TrainingJob
     state: State
     info: ModelInfo
     batches: Batches

@@ -27,7 +27,7 @@ from orsikit.scene.decoding import keeping_decoded
 from orsikit.training.batches import Batches
 from orsikit.training.cache import CachedData, open_data
 from orsikit.training.flags import Training
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 from orsikit.training.loop import Trainer, cudnn_benchmark
 from orsikit.training.recipe import Recipe
 from orsikit.training.run_folder import RunFolder, TrainingResult
@@ -65,7 +65,7 @@ class _Data:
 
 
 def train(
-    job: Job, data: Path | str | None, out: Path | str | None, options: Training, masks: MaskOptions
+    job: TrainingJob, data: Path | str | None, out: Path | str | None, options: Training, masks: MaskOptions
 ) -> TrainingResult:
     """Train or resume one run.
 
@@ -98,7 +98,7 @@ def train(
 
 
 def _run(
-    job: Job, folder: RunFolder, recipe: Recipe, options: Training, world: World, data: _Data, began: float
+    job: TrainingJob, folder: RunFolder, recipe: Recipe, options: Training, world: World, data: _Data, began: float
 ) -> TrainingResult:
     info, resuming = data.info, options.resume and folder.last.exists()
     teacher = Teacher(job, recipe.teacher, info, world.device) if recipe.teacher else None
@@ -228,7 +228,7 @@ def _cache_features(network: nn.Module, recipe: Recipe, samples: list[Decoded]) 
             module.cache = FeatureCache()
 
 
-def _pretrain(network: nn.Module, job: Job, recipe: Recipe) -> None:
+def _pretrain(network: nn.Module, job: TrainingJob, recipe: Recipe) -> None:
     """Take the first weights. A backbone of which they lack a part takes its published ones before that."""
     path = recipe.weights and job.zoo.find(recipe.weights)
     weights, info = read_weights(path, job.zoo.task) if path else ({}, None)

@@ -7,7 +7,7 @@ from orsikit.nn.accelerate import accelerated
 from orsikit.nn.inference import Normalise
 from orsikit.runtime.devices import has_sound_float16, memory_format
 from orsikit.training.batches import jitter_colours
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 from orsikit.training.state import State
 from orsikit.training.teacher import Teacher
 from orsikit.training.world import World
@@ -32,7 +32,7 @@ class Step:
     """
 
     def __init__(
-        self, job: Job, state: State, info: ModelInfo, teacher: Teacher | None, world: World, mixed: bool
+        self, job: TrainingJob, state: State, info: ModelInfo, teacher: Teacher | None, world: World, mixed: bool
     ) -> None:
         self.job, self.state, self.info, self.teacher = job, state, info, teacher
         self.device, self.mixed = world.device, mixed

@@ -16,7 +16,7 @@ from orsikit.masks import IGNORE
 from orsikit.parallel import READER_THREADS, parallel_map
 from orsikit.scene import Reading, read_image
 from orsikit.scene.resample import resize
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 
 MAPPED_FROM = 512 * 512  # pixels; a sample up to this size is read whole, which is quicker than mapping it
 CENTRES = 256  # foreground pixels remembered for each sample, for crops that aim at one
@@ -64,7 +64,7 @@ class Decoded:
 class Decoder:
     """Reads a data set's samples for a job. Where the job sees whole images they are resized to `size`."""
 
-    job: Job
+    job: TrainingJob
     dataset: Dataset
     reading: Reading
     size: int

@@ -8,14 +8,14 @@ from orsikit.errors import OrsiError
 from orsikit.nn.blocks import resize
 from orsikit.nn.inference import Inference
 from orsikit.runtime.devices import memory_format
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 from orsikit.weights.model_info import ModelInfo
 
 
 class Teacher:
     """Maps the augmented pixels that the student sees, N x C x H x W in 0..255, to probabilities N x K x H x W."""
 
-    def __init__(self, job: Job, weights: str, student: ModelInfo, device: torch.device) -> None:
+    def __init__(self, job: TrainingJob, weights: str, student: ModelInfo, device: torch.device) -> None:
         network, info = job.zoo.load(weights)
         if (info.bands, len(info.classes)) != (student.bands, len(student.classes)):
             raise OrsiError(

@@ -17,7 +17,7 @@ from orsikit.nn.inference import Inference
 from orsikit.plots.pictures import as_rgb, error_colours
 from orsikit.scene.resample import resize
 from orsikit.tiling import tiles
-from orsikit.training.job import Job
+from orsikit.training.job import TrainingJob
 from orsikit.training.store import Decoded
 from orsikit.training.world import World
 
@@ -40,7 +40,9 @@ class Validation:
 
 
 @torch.no_grad()
-def validate(model: Inference, samples: list[Decoded], job: Job, world: World, mixed: bool = False) -> Validation:
+def validate(
+    model: Inference, samples: list[Decoded], job: TrainingJob, world: World, mixed: bool = False
+) -> Validation:
     """Score a network.
 
     Args:

@@ -12,7 +12,7 @@ import numpy as np
 from orsikit.errors import OrsiError
 from orsikit.weights.plugins import is_plugin, plugin_file
 from yolo_ext.bridge.hook import USER_PREFIX, import_user_file, recorded_file
-from yolo_ext.bridge.quiet import quiet
+from yolo_ext.bridge.side_effects import no_side_effects
 from yolo_ext.bridge.versions import looking_up
 
 named_files: ContextVar[frozenset[Path]] = ContextVar("named_files", default=frozenset())
@@ -35,7 +35,7 @@ def safe_loading(files: Iterable[Path] = ()) -> Iterator[None]:
     token = named_files.set(named_files.get() | files)
     tasks.SAFE_LOAD = True
     try:
-        with quiet(), torch.serialization.safe_globals([*blocks, *_plain_arrays()]):
+        with no_side_effects(), torch.serialization.safe_globals([*blocks, *_plain_arrays()]):
             yield
     finally:
         tasks.SAFE_LOAD = stock

@@ -15,7 +15,7 @@ from typing import Any
 from orsikit.errors import OrsiError, explain
 from orsikit.weights.model_info import METADATA_KEY
 from yolo_ext.bridge.parsing import is_ours
-from yolo_ext.bridge.quiet import quiet, stop_crash_reports
+from yolo_ext.bridge.side_effects import no_side_effects, stop_crash_reports
 from yolo_ext.bridge.versions import looking_up
 from yolo_ext.training.sample import SAMPLE, sample_arguments
 
@@ -96,7 +96,7 @@ def _run_mode(name: str, yolo: Any, /, *args: Any, **kwargs: Any) -> Any:
     _forget_sample()  # the command has read it; each mode takes its defaults from there too
     if not kwargs.get("device") and torch.cuda.is_available() and not has_kernels(0):
         kwargs["device"] = str(pick_device())
-    with quiet():
+    with no_side_effects():
         return _MODES[name](getattr(type(yolo), name), yolo, *args, **kwargs)
 
 
@@ -129,7 +129,7 @@ def _predict(stock: Callable[..., Any], yolo: Any, /, *args: Any, **kwargs: Any)
 
 def _stream_quietly(results: Iterator[Any]) -> Iterator[Any]:
     while True:
-        with quiet():
+        with no_side_effects():
             result = next(results, None)
         if result is None:
             return

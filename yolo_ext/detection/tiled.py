@@ -32,7 +32,7 @@ MIN_VALID = 0.6  # fraction of a box that must lie on valid pixels
 
 
 @dataclass(frozen=True)
-class Block:
+class TileBlock:
     """Tiles that are read together, in pixels of the whole scene shrunk by a factor.
 
     They are padded to the height and width `shape`, which `recurs` if it is worth a graph of its own.
@@ -84,10 +84,10 @@ class TiledDetector:
             windows = scene.with_data(list(compress(windows, near)), self.whole.resized(*self._size(factor)))
             self.gapless &= len(windows) == near.sum()
             groups = group_in_blocks(windows, batch_of(predictor.batch, *shape))
-            self.blocks += [Block(factor, group, shape, recurs) for group in groups]
+            self.blocks += [TileBlock(factor, group, shape, recurs) for group in groups]
 
     def _passes(self, tile: int, overlap: int) -> Iterator[tuple[int, list[Window], tuple[int, int], bool]]:
-        """The fields of a `Block` for all tiles of each pass."""
+        """The fields of a `TileBlock` for all tiles of each pass."""
         fine = tiles(*self._size(1), tile, overlap, shrink=self.step)
         shape = self._padded(fine[0])
         yield 1, fine, shape, shape_recurs(fine)
@@ -102,7 +102,7 @@ class TiledDetector:
         height, width = (math.ceil(side / self.step) * self.step for side in (tile.height, tile.width))
         return self.predictor.fixed_size or (height, width)
 
-    def predict_block(self, block: Block) -> Arrays:
+    def predict_block(self, block: TileBlock) -> Arrays:
         """Read a block's tiles and run the network on those with valid pixels.
 
         Returns:
@@ -144,7 +144,7 @@ class TiledDetector:
     def _size(self, factor: int) -> tuple[int, int]:
         return math.ceil(self.whole.width / factor), math.ceil(self.whole.height / factor)
 
-    def _detect(self, images: list[np.ndarray], block: Block) -> list[Boxes]:
+    def _detect(self, images: list[np.ndarray], block: TileBlock) -> list[Boxes]:
         height, width, bands = images[0].shape
         batch = np.full((len(images), *block.shape, bands), PADDING, np.uint8)
         for place, image in zip(batch, images, strict=True):

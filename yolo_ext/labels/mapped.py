@@ -107,7 +107,7 @@ def read_painted(labels: Sequence[Labels], options: LabelOptions, masks: MaskOpt
     ]
     if len(options.classes) > 1:
         masks = replace(masks, class_names=("background", *options.classes))
-    rasters = painted.Labels(scenes, SPEC, LabelOptions(), masks)
+    rasters = painted.SceneLabels(scenes, SPEC, LabelOptions(), masks)
     names = options.classes or (
         rasters.classes[1:] if masks.class_names or rasters.classes != SPEC.classes else ["object"]
     )

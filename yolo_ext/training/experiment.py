@@ -32,7 +32,7 @@ from orsikit.runtime.devices import pick_device
 from orsikit.training import Budget
 from orsikit.weights.plugins import is_plugin, plugin_file
 from yolo_ext.bridge.loading import open_checkpoint, safe_loading
-from yolo_ext.bridge.quiet import quiet
+from yolo_ext.bridge.side_effects import no_side_effects
 from yolo_ext.prepare import prepare
 from yolo_ext.published import BY_CLASS, SMALL
 from yolo_ext.training.trainer import BoxTrainer, validation_load
@@ -161,7 +161,7 @@ def _validate_seldom(count: int, trainer: Any) -> None:
 
 def _cache_labels(file: Path) -> YOLODataset:
     """The training split, with all label caches written now. Rows that run at once would delete each other's."""
-    with quiet(), _logs_to_stderr():
+    with no_side_effects(), _logs_to_stderr():
         data = check_det_dataset(str(file), autodownload=False)
         splits = filter(data.get, ("train", "val", "test"))
         train, *_ = (YOLODataset(img_path=data[split], data=data, augment=False) for split in splits)

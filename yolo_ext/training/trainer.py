@@ -22,8 +22,8 @@ from orsikit.files.inputs import content_fingerprint
 from orsikit.files.writing import sweep
 from orsikit.nn.accelerate import accelerated
 from orsikit.nn.allocator import reusing_memory
-from yolo_ext.bridge.quiet import quiet
 from yolo_ext.bridge.settings import store_info
+from yolo_ext.bridge.side_effects import no_side_effects
 from yolo_ext.bridge.versions import unfit
 from yolo_ext.nn import PhaseOBB
 from yolo_ext.training.aerial import AerialDataset
@@ -60,7 +60,7 @@ def validation_load(train: Any, crop: int, batch: int) -> tuple[int, int]:
 
 
 class BoxTrainer(DetectionTrainer):
-    """Trains horizontal boxes. Each process of a multi-GPU run makes its own, so it turns `quiet` on by itself."""
+    """Trains horizontal boxes. Each process of a multi-GPU run makes its own, so it enters `no_side_effects`."""
 
     last: Path
     best: Path
@@ -76,13 +76,13 @@ class BoxTrainer(DetectionTrainer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if missing := [name for name in OVERRIDDEN if not hasattr(DetectionTrainer, name)]:
             raise unfit(f"its trainer has no {missing[0]}")
-        with quiet():
+        with no_side_effects():
             super().__init__(*args, **kwargs)
         self.planned_epochs, self.batches_done = self.epochs, 0
         self.finite_loss, self.overflows, self.next_save = None, 0, 0.0
 
     def train(self) -> None:
-        with quiet(), reusing_memory(self.device):
+        with no_side_effects(), reusing_memory(self.device):
             try:
                 super().train()
             finally:
@@ -235,6 +235,15 @@ class OrientedValidator(OBBValidator):
 
 class OrientedTrainer(BoxTrainer, OBBTrainer):
     """Trains oriented boxes."""
+
+    def build_dataset(self, img_path: str, mode: str = "train", batch: Any = None) -> Any:
+        try:
+            return super().build_dataset(img_path, mode, batch)
+        except ValueError as error:  # how Ultralytics refuses labels
+            raise OrsiError(
+                f"{self.args.data}: {error} For horizontal boxes, use the command that yolo_ext.prepare printed; for"
+                " rotated ones, prepare the data with --oriented"
+            ) from None
 
     def get_validator(self) -> OrientedValidator:
         return OrientedValidator(self.test_loader, self.save_dir, copy(self.args), self.callbacks)

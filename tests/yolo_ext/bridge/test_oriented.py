@@ -1,5 +1,6 @@
 import math
 import random
+import shutil
 
 import cv2
 import numpy as np
@@ -10,8 +11,9 @@ from ultralytics.cfg import get_cfg
 from ultralytics.data.utils import check_det_dataset
 from ultralytics.utils.ops import xywhr2xyxyxyxy
 
+from orsikit.errors import OrsiError
 from orsikit.runtime import Compute
-from yolo_ext.bridge.quiet import quiet
+from yolo_ext.bridge.side_effects import no_side_effects
 from yolo_ext.nn.head import decode_boxes, encode_angles
 from yolo_ext.predict import predict
 from yolo_ext.training.aerial import AerialDataset, _cut_rectangles
@@ -82,7 +84,7 @@ def test_empty_ground_only_lowers_the_scores():
 def test_turned_and_cut_crops_keep_tight_boxes(bars):
     random.seed(0), np.random.seed(0)
     hyp = get_cfg(overrides={"degrees": 45, "mosaic": 1.0, "scale": [0.9, 1.5], "hsv_s": 0.0, "hsv_v": 0.0})
-    with quiet():
+    with no_side_effects():
         data = check_det_dataset(bars)
         dataset = AerialDataset(img_path=data["train"], imgsz=96, hyp=hyp, data=data, task="obb")
     filled, angles = [], []
@@ -111,6 +113,14 @@ def test_blackened_ground_leaves_cars_bright():
     pixels[8:16, 8:24] = 240
     blackened = _blacken_ground(pixels)
     assert blackened[40, 40].max() < 30 and blackened[10, 10].min() >= 190
+
+
+def test_horizontal_labels_for_a_rotated_model_name_the_remedy(brief, bars, tmp_path):
+    data = shutil.copytree(bars.parent, tmp_path / "data", ignore=shutil.ignore_patterns("*.cache")) / bars.name
+    for label in data.parent.glob("labels/**/*.txt"):
+        label.write_text("0 0.5 0.5 0.2 0.2\n", encoding="utf-8")
+    with pytest.raises(OrsiError, match="prepare the data with --oriented"):
+        YOLO("esf-mnet-dota.pt").train(**brief | {"data": str(data)}, save_dir=str(tmp_path / "run"))
 
 
 def test_the_head_learns_thin_boxes_at_every_heading_and_exports(tiny, brief, bars, tmp_path):

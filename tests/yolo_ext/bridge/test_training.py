@@ -13,7 +13,7 @@ from ultralytics.utils import DEFAULT_CFG
 from ultralytics.utils.dist import generate_ddp_file
 
 from orsikit.errors import OrsiError
-from yolo_ext.bridge.quiet import quiet
+from yolo_ext.bridge.side_effects import no_side_effects
 from yolo_ext.training.aerial import AerialDataset
 from yolo_ext.training.trainer import BoxTrainer
 from yolo_ext.weights import load_network
@@ -146,7 +146,7 @@ def test_aerial_labels_follow_their_pixels(squares, task, monkeypatch):
         monkeypatch.setattr(f"yolo_ext.training.aerial.{name}", lambda pixels: pixels)
     random.seed(0), np.random.seed(0)
     hyp = get_cfg(overrides={"scale": [0.5, 1.5], "flipud": 0.5, "mosaic": 0.5, "copy_paste": 0.5, "hsv_v": 0.0})
-    with quiet():
+    with no_side_effects():
         data = check_det_dataset(squares)
         dataset = AerialDataset(img_path=data["train"], imgsz=128, hyp=hyp, data=data, task=task)
     assert len(dataset) == 64

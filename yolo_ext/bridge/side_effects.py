@@ -25,7 +25,7 @@ _stock: list[tuple[object, str, object]] = []
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
+def no_side_effects() -> Iterator[None]:
     """No analytics, `pip install` or download, and no rewriting of settings, JPEG files or checkpoints in place."""
     global _users
     telemetry.opt_out()
