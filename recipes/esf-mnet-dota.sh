@@ -1,18 +1,13 @@
 #!/usr/bin/env bash
-# Repeat the training of esf-mnet-dota.pt: recipes/esf-mnet-dota.sh ISAID NWPU CLCD OUT [yolo arguments]
+# Repeat the training of esf-mnet-dota.pt: recipes/esf-mnet-dota.sh ISAID TANKS NWPU CLCD OUT [yolo arguments]
+# The first run is for a GPU. The second goes on at a low rate on one core, and pastes objects onto other ground.
 set -euo pipefail
-isaid=$1 nwpu=$2 clcd=$3 out=$4
-shift 4
+isaid=$1 tanks=$2 nwpu=$3 clcd=$4 out=$5
+shift 5
 
-python -m yolo_ext.prepare "$isaid" --oriented --out "$out/data"
-# iSAID has no empty tiles. Images without a label file are background: water, forest and desert, then farms and roofs.
-grep '^negative' "$nwpu/train.txt" | tr -d '\r' | while read -r image; do
-    cp "$nwpu/$image" "$out/data/images/train/nwpu-$(basename "$image")"
-done
-for image in "$clcd"/train/time2/*.png; do
-    cp "$image" "$out/data/images/train/clcd-$(basename "$image")"
-done
-
-yolo train cfg=esf-mnet-dota.yaml pretrained=esf-mnet-lite.pt data="$out/data/data.yaml" save_dir="$out/run" \
-    epochs=4 val=False "$@"
-python -m yolo_ext.publish "$out/run" --size 640 --threshold 0.3 --finest 0.18 --upright-squares --out "$out/esf-mnet-dota.pt"
+python "$(dirname "$0")/detector_tiles.py" --isaid "$isaid" --tanks "$tanks" --nwpu "$nwpu" --clcd "$clcd" --out "$out/data"
+both=(cfg=esf-mnet-dota.yaml data="$out/data/data.yaml" val=False)
+yolo train "${both[@]}" pretrained=esf-mnet-lite.pt epochs=4 save_dir="$out/first" "$@"
+yolo train "${both[@]}" pretrained="$out/first/weights/last.pt" batch=8 nbs=16 freeze=7 lr0=0.0005 warmup_epochs=0.01 \
+    mosaic=0.25 copy_paste=0.3 "scale=[0.65,1.45]" cache=False time=2 save_dir="$out/run" "$@"
+python -m yolo_ext.publish "$out/run" --size 640 --threshold 0.35 --finest 0.18 --upright-squares --out "$out/esf-mnet-dota.pt"
