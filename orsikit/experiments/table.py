@@ -144,9 +144,13 @@ def _folder(out: Path, row: ExperimentRow) -> Path:
     return out / f"{readable}-{fingerprint(row.name)[:4]}"
 
 
+def _code_record(out: Path, row: ExperimentRow) -> Path:
+    return _folder(out, row).with_suffix(".code")
+
+
 def _refuse_edited(out: Path, row: ExperimentRow) -> None:
     """Only the user knows whether an edit was to this row's network, or to another in the same file."""
-    record = _folder(out, row).with_suffix(".code")
+    record = _code_record(out, row)
     if record.exists() and json.loads(record.read_bytes()) != row.code:
         raise OrsiError(
             f"{row.name}: its files were edited after this row began. Give the edited model another file name, or"
@@ -161,6 +165,6 @@ def _scores(out: Path, row: ExperimentRow, seed: int) -> dict[str, float]:
         if not record.exists():
             log.info("== %s, seed %d", row.name, seed)
             if row.code:
-                write_json(folder.parent.with_suffix(".code"), row.code)
+                write_json(_code_record(out, row), row.code)
             write_json(record, {key: float(value) for key, value in row.run(folder, seed).items()})
     return json.loads(record.read_bytes())

@@ -12,10 +12,11 @@ ENTRY = re.compile(r"[0-9a-f]{20}\.(onnx|blob)")  # `ORSIKIT_CACHE` may name a f
 
 
 def cached_graph(name: str) -> Path:
-    """Where a graph lies or is to be written. The least recently used of the others go, down to `KEPT_BYTES`."""
+    """Where a graph lies or is to be written. Before a new one, the least recently used go, down to `KEPT_BYTES`."""
     path, others = cache_folder("compiled") / name, []
     with suppress(OSError):
         os.utime(path)
+        return path
     for file in path.parent.iterdir():
         with suppress(OSError):  # another run has just deleted it
             if ENTRY.fullmatch(file.name) and file != path:
