@@ -21,6 +21,7 @@ from orsikit.maps.predict import predict_map
 from orsikit.maps.scale import Scale
 from orsikit.predicting.jobs import Job
 from orsikit.predicting.results import Prediction
+from orsikit.predicting.stopwatch import Stopwatch
 from orsikit.runtime import Compute, Predictor
 from orsikit.scene import Reading
 from orsikit.scene.resample import Masked, fill_gaps
@@ -146,7 +147,7 @@ def predict_measured(
             notes.append(f"Bands: {listed} ({', '.join(index.bands)}, by their names); --bands sets others")
         scale = Scale(options.tile or TILE)
         return predict_map(
-            job,
+            replace(job, stopwatch=Stopwatch()),  # the job's own times a network, and there is none
             pair,
             predictor,
             options,

@@ -62,6 +62,12 @@ def test_spectral_finds_change_in_any_bands_under_another_exposure(bands):
     assert iou(predict(*changed(bands), method="spectral").data.values > 0, CHANGE) > 0.9
 
 
+def test_a_method_without_a_network_reports_no_time_in_one():
+    summary = predict(*changed(2), method="spectral").summary
+    assert summary.seconds > summary.network_seconds == 0
+    assert "network" not in str(summary)
+
+
 @pytest.mark.parametrize("bands", [1, 4])
 @pytest.mark.parametrize(
     "alter",
