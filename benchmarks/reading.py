@@ -19,7 +19,7 @@ from scenes import write_repeated, write_stand_in
 from orsikit.cli import run
 from orsikit.sample import sample_folder
 from orsikit.scene import read_image
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 from orsikit.tables import format_table
 
 STRIPED_WIDTH, STRIPED_HEIGHT = 16_000, 512
@@ -81,7 +81,7 @@ def _write_sparse(sample: Path, path: Path, side: int) -> Path:
     pixels = read_image(sample)[0].take(places, axis=0, mode="wrap").take(places, axis=1, mode="wrap")
     place = {"crs": "EPSG:32650", "transform": Affine(0.5, 0, 500_000, 0, -0.5, 4_000_000)}
     layout = {"tiled": True, "compress": "deflate", "sparse_ok": True, "nodata": 0}
-    with open_dataset(path, "w", width=side, height=side, count=3, dtype="uint8", **place, **layout) as dataset:
+    with open_gdal(path, "w", width=side, height=side, count=3, dtype="uint8", **place, **layout) as dataset:
         dataset.write(pixels.transpose(2, 0, 1), window=Window(side // 3, side // 3, IMAGERY_SIDE, IMAGERY_SIDE))
     return path
 

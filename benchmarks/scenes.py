@@ -15,7 +15,7 @@ from speed import measure_process
 from orsikit.cli import run
 from orsikit.sample import sample_folder
 from orsikit.scene import read_image
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 from orsikit.tables import format_table
 from orsikit.weights.model_info import METADATA_KEY, ModelInfo
 
@@ -70,7 +70,7 @@ def write_repeated(sample: Path, path: Path, width: int, height: int, striped: b
     place = {"crs": "EPSG:32650", "transform": Affine(0.5, 0, 500_000, 0, -0.5, 4_000_000)}
     layout = {"tiled": not striped, "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
     row = pixels.take(np.arange(width), axis=2, mode="wrap")
-    with open_dataset(path, "w", width=width, height=height, count=3, dtype="uint8", **place, **layout) as dataset:
+    with open_gdal(path, "w", width=width, height=height, count=3, dtype="uint8", **place, **layout) as dataset:
         for window in subdivide(Window(0, 0, width, height), 256, width):
             dataset.write(row.take(np.arange(*window.toranges()[0]), axis=1, mode="wrap"), window=window)
     return path

@@ -41,7 +41,17 @@ class ChangeJob(TrainingJob):
     def augment(
         self, planes: np.ndarray, mask: np.ndarray, recipe: Recipe, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Teach what is not change: one image twice, a small shift, a loss of sharpness, a cloud."""
+        """Teach what is not change: one image twice, a small shift, a loss of sharpness, a cloud.
+
+        Args:
+            planes: A crop, uint8 2C x H x W, the earlier date first.
+            mask: Its class ids, H x W.
+            recipe: The chance and strength of each change.
+            rng: Draws them.
+
+        Returns:
+            The planes and the mask, in the same form.
+        """
         before, after = np.split(planes, 2)
         if rng.random() < recipe.unchanged:
             before, mask = after, np.where(mask == IGNORE, mask, np.uint8(0))

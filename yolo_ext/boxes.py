@@ -26,7 +26,17 @@ class Boxes:
 
     @classmethod
     def of(cls, corners: ArrayLike, classes: ArrayLike, scores: ArrayLike = 1, difficult: ArrayLike = False) -> "Boxes":
-        """From eight numbers a box. A single class, score or flag holds for all."""
+        """Boxes from anything array-like. A single class, score or flag holds for all.
+
+        Args:
+            corners: Eight numbers a box: x and y of each corner in turn.
+            classes: Their names.
+            scores: Their scores.
+            difficult: Whether scoring ignores them.
+
+        Returns:
+            The boxes, with corners N x 4 x 2.
+        """
         points = np.asarray(corners, float).reshape(-1, 4, 2)
         columns = np.asarray(classes, str), np.asarray(scores, float), np.asarray(difficult, bool)
         return cls(points, *(np.broadcast_to(column, len(points)).copy() for column in columns))

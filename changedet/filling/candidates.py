@@ -38,9 +38,17 @@ def segment(view: View, prompts: np.ndarray, box: Box) -> Candidates:
 
 
 def measure(view: View, candidates: Candidates, reference: np.ndarray, class_id: int, like: np.ndarray) -> np.ndarray:
-    """A row for each mask: how sure SAM is of it, and how what it would add compares with the `reference` pixels.
+    """How sure SAM is of each mask, and how what it would add compares with the `reference` pixels.
 
-    `like` is `view.likeness(reference)`. No column tells which date is the earlier.
+    Args:
+        view: The piece of the pair that SAM sees.
+        candidates: SAM's masks, of both dates.
+        reference: Boolean, at the view's size: the pixels that are known to be of the class.
+        class_id: Their class.
+        like: `view.likeness(reference)`.
+
+    Returns:
+        Float32, masks x features. No column tells which date is the earlier.
     """
     box, masks, dates = candidates.box, candidates.logits > 0, candidates.dates
     area, free = _areas(masks) + 1, view.free[box]

@@ -97,7 +97,14 @@ def original_of(label: Path | str) -> Path:
 
 
 def describe_labels(out: Path, source: Dataset, kind: str, values: Sequence[int]) -> None:
-    """Make the labels in `out`, which hold `values`, a data set with the images of `source`."""
+    """Make a folder of labels a data set, with another one's images.
+
+    Args:
+        out: The folder of labels.
+        source: The data set whose images they belong to.
+        kind: What the title calls them, such as 'filled'.
+        values: The stored value of each class, then that of unlabelled pixels.
+    """
     description = replace(
         source.description,
         title=f"{source.title}, {kind}",

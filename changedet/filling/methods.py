@@ -43,7 +43,18 @@ class Finding:
 def from_imagery(
     dates: np.ndarray, label: np.ndarray, regions: Sequence[np.ndarray], segmenter: Segmenter, propose: bool
 ) -> Iterator[Finding]:
-    """A finding for every region, the complete ones too, as they are evidence about the others; then the proposals."""
+    """Judge from the imagery what each labelled region lacks.
+
+    Args:
+        dates: The pixels of both dates, as `View` takes them.
+        label: Class ids, H x W.
+        regions: A boolean H x W mask of each labelled region.
+        segmenter: SAM.
+        propose: Also look for objects that have no label at all.
+
+    Returns:
+        A finding for every region, the complete ones too, as they are evidence about the others; then the proposals.
+    """
     view = View(dates, label, segmenter)
     taken = (label != 0) & (label != IGNORE)
     for index, mask in enumerate(regions):

@@ -75,7 +75,17 @@ class IndexChange:
 
     @classmethod
     def fit(cls, name: str, threshold: float, zeros: tuple[float, ...], patches: Sequence[Masked]) -> "IndexChange":
-        """Measure the noise on patches from all over a scene: values H x W x 2C, and their valid masks."""
+        """Measure the noise on patches from all over a scene.
+
+        Args:
+            name: A key of `INDICES`.
+            threshold: The smallest difference of the index that counts as change.
+            zeros: The value of zero reflectance on each date.
+            patches: Values H x W x 2C, and their valid masks.
+
+        Returns:
+            The index, with each date's noise.
+        """
         pairs = [(_reflectances(values, zeros), valid) for values, valid in patches]
         levels = np.concatenate([dates[:, valid] for dates, valid in pairs], axis=1).mean(axis=(1, 2))
         for date, zero, level in zip(("earlier", "later"), zeros, levels, strict=True):

@@ -20,7 +20,7 @@ from orsikit.masks.painting import paint
 from orsikit.preparing.labels import LabelledScene, SceneLabels
 from orsikit.preparing.options import Labelling
 from orsikit.scene import Grid
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 from orsikit.vectors.geopackage import is_database, result_layers
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ def read_predicted_polygons(
 
 def renumbered(method: Method, file: Path, truth: Sequence[str]) -> Method:
     """A method whose maps hold class ids, brought to those of polygons by the class names that its GeoTIFF records."""
-    with open_dataset(file) as dataset:
+    with open_gdal(file) as dataset:
         tags = dataset.tags()
     names = [tags.get(f"class_{number}", "") for number in range(1, method.classes)]
     if not (ids := _ids_among(names, truth)):

@@ -82,7 +82,17 @@ class RegionFinder:
         return Regions((classes // pieces).astype(int), areas, scores / pixels, centres, pieces, region)
 
     def locate(self, window: Window, labels: np.ndarray, regions: Regions, kept: np.ndarray) -> np.ndarray:
-        """For a chunk that was added: H x W, one more than each pixel's region, or 0 where there is none `kept`."""
+        """Find the joined regions in one chunk.
+
+        Args:
+            window: A chunk that was added.
+            labels: Its labels as they were added, H x W.
+            regions: The regions of all chunks, joined.
+            kept: Boolean, one for each region.
+
+        Returns:
+            Int32 H x W: one more than each pixel's region, or 0 where there is none that is kept.
+        """
         pieces, table = _label(labels)
         first = self._first[window.col_off, window.row_off]
         region = regions.of_piece[first : first + len(table)]

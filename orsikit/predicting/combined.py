@@ -23,7 +23,7 @@ from orsikit.scene.geotiff import BLOCK, MapWindow
 from orsikit.scene.grid import Grid, reproject
 from orsikit.scene.mosaic import Mosaic
 from orsikit.scene.sheets import as_sheet
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 from orsikit.tables import write_csv
 from orsikit.vectors.longitudes import WGS84
 from orsikit.vectors.measures import MEASURES
@@ -48,7 +48,7 @@ def write_sheets(job: Job, summary: Summary) -> list[str]:
     metadata, grids = Metadata(summary.legend, summary.provenance), [sheet.grid for sheet in mosaic.sheets]
     paths = [path for sheet in job.sheets if (path := sheet.target(".tif" if result.suffix == ".tif" else ".geojson"))]
     if result.suffix == ".tif":
-        with open_dataset(result) as dataset:
+        with open_gdal(result) as dataset:
             continuous = not any(tag.startswith("class_") for tag in dataset.tags())
             for path, grid in zip(paths, grids, strict=True):
                 write_raster(path, _windows_on(dataset, grid), grid, continuous=continuous, metadata=metadata)

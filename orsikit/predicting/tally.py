@@ -44,7 +44,14 @@ class Tally:
     def add_objects(
         self, centres: np.ndarray, classes: np.ndarray, scores: np.ndarray, areas: np.ndarray | float = 0.0
     ) -> None:
-        """Count objects by their N x 2 centres, in output pixels, and their indices into the classes."""
+        """Count objects, in the scene and in each zone.
+
+        Args:
+            centres: N x 2, in output pixels. They decide the zones.
+            classes: N indices into the classes.
+            scores: N scores.
+            areas: N areas, for the regions of a map.
+        """
         objects, places = np.arange(len(classes)), np.zeros(len(classes), int)
         if self._zones:
             inside, zones = self._zones.holding(centres)
@@ -113,7 +120,17 @@ class Tally:
         return Features(self._zones.shapes, columns)
 
     def summary(self, threshold: float, out: Path | None, metadata: Metadata, notes: Sequence[str] = ()) -> Summary:
-        """The sums so far. The zones' table is written too; the preview is only named."""
+        """Give the sums so far, and write the zones' table.
+
+        Args:
+            threshold: The one that was applied.
+            out: The main output, if any.
+            metadata: Gives the legend and the provenance.
+            notes: Remarks for the user.
+
+        Returns:
+            The summary, which names the preview without writing it.
+        """
         figures = self.zone_figures()
         rows = list(figures.rows()) if figures else []
         notes = [*notes, *(self._zones.notes if self._zones else ())]

@@ -41,7 +41,17 @@ class View:
 
     @classmethod
     def of(cls, job: Job, source: Source, features: Callable[[], Iterable[Features]], zones: Features | None) -> "View":
-        """The view of a job's result, which holds none of its files' pixels."""
+        """The view of a job's result.
+
+        Args:
+            job: Names the images.
+            source: The open scene or pair.
+            features: Gives the result's shapes when they are asked for.
+            zones: The zones with their figures, if any.
+
+        Returns:
+            A view that holds none of its files' pixels.
+        """
         in_memory = any(isinstance(image, np.ndarray) for image in job.images)
         return cls(source if in_memory else deepcopy(source), job.images, features, zones)
 

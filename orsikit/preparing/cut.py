@@ -76,7 +76,17 @@ class Cutter:
     reading: Reading
 
     def run(self, imagery: Sequence[Path], labels: Path, out: Path, overwrite: bool) -> Prepared:
-        """Cut one scene, or a folder of them, for each date. Nothing is written before all is checked."""
+        """Cut scenes and labels into tiles. Nothing is written before all is checked.
+
+        Args:
+            imagery: One scene, or a folder of them, for each date.
+            labels: Their labels: a file or a folder.
+            out: The folder for the data set.
+            overwrite: Replace an earlier data set there.
+
+        Returns:
+            The data set as it opens from `out`, and notes for the user.
+        """
         if self.tile < MIN_TILE or not 0 <= self.overlap < self.tile:
             raise OrsiError(
                 f"--tile must be at least {MIN_TILE} and above --overlap, not {self.tile} with {self.overlap}"

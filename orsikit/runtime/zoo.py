@@ -122,7 +122,18 @@ class Zoo:
         model: str | None,
         overwrite: bool,
     ) -> Path:
-        """Write an ONNX or OpenVINO file, or a checkpoint in half precision, as `form` or the suffix of `out` says."""
+        """Write an ONNX or OpenVINO file, or a checkpoint in half precision.
+
+        Args:
+            weights: A checkpoint, a run folder or a bundled model; None for the default.
+            out: The file. Without it, beside the weights, or in the current folder for bundled ones.
+            form: The format. Without it, the suffix of `out` decides.
+            model: FILE.py:NAME, for weights of the user's own network.
+            overwrite: Replace an earlier file.
+
+        Returns:
+            The file that was written.
+        """
         writers = {
             ".onnx": "orsikit.runtime.export:write_onnx",
             ".xml": "orsikit.runtime.export:write_openvino",

@@ -25,7 +25,7 @@ from orsikit.scene.decoding import decode_once, is_kept
 from orsikit.scene.grid import Grid
 from orsikit.scene.sensor import SensorGrid
 from orsikit.scene.sparse import EvenBlocks, find_even_blocks
-from orsikit.scene.storage import Array, Storage, check_whole, open_dataset
+from orsikit.scene.storage import Array, Storage, check_whole, open_gdal
 
 
 class Dataset(Storage):
@@ -173,7 +173,7 @@ class File(Dataset):
             self.notes = (f"CRS: none, as {prj.name} cannot be read; write WKT or a code such as EPSG:32650 into it",)
 
     def _open(self) -> Any:
-        return open_dataset(self._path)
+        return open_gdal(self._path)
 
     def _describe(self, dataset: Any, crs: CRS | None) -> None:
         super()._describe(dataset, crs)

@@ -18,7 +18,7 @@ from rasterio.windows import Window
 
 from orsikit.files.naming import gdal_name
 from orsikit.scene.grid import Grid
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 
 BLOCK = 512
 SPARSE_PIXELS = 1 << 25
@@ -103,12 +103,12 @@ def write_windows(
                 dataset.colorinterp = [ColorInterp.gray]
         dataset.set_band_description(1, description)
         dataset.update_tags(**tags or {})
-    with open_dataset(path) as dataset:
+    with open_gdal(path) as dataset:
         for window, checksum in checksums.items():
             if _checksum(dataset.read(1, window=window), dataset.read_masks(1, window=window) > 0) != checksum:
                 raise RasterioError("it reads back differently")
     for level in range(len(factors)):
-        with open_dataset(path, overview_level=level) as overview:
+        with open_gdal(path, overview_level=level) as overview:
             for (row, column), window in overview.block_windows(1):
                 overview.block_size(1, row, column)  # raises for a block that was never written
                 overview.read(1, window=window, masked=True)
@@ -119,7 +119,7 @@ def write_windows(
 def _create(name: str, grid: Grid, bands: int, **options: object) -> Iterator[Any]:
     with (
         rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
-        open_dataset(
+        open_gdal(
             name,
             "w",
             driver="GTiff",

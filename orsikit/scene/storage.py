@@ -185,13 +185,13 @@ def limit_gdal_cache() -> None:
         set_gdal_config("GDAL_CACHEMAX", GDAL_CACHE_BYTES)
 
 
-def open_dataset(path: Path | str, mode: str = "r", **profile: object) -> Any:
+def open_gdal(path: Path | str, mode: str = "r", **profile: object) -> Any:
     """`rasterio.open` without its warning that an image is plain."""
     return open_named(gdal_name(Path(path)) if mode == "r" else path, mode, **profile)
 
 
 def open_named(name: Path | str, mode: str = "r", **profile: object) -> Any:
-    """As `open_dataset`, for a name that GDAL takes as it is: a VRT's text, or an address."""
+    """As `open_gdal`, for a name that GDAL takes as it is: a VRT's text, or an address."""
     warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)  # catch_warnings is not safe among threads
     limit_gdal_cache()
     return rasterio.open(name, mode, **profile)

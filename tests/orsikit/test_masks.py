@@ -8,7 +8,7 @@ from rasterio.windows import Window
 
 from orsikit.errors import OrsiError
 from orsikit.masks import IGNORE, MaskOptions, decide_encoding, read_mask, stored
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 
 SHAPES = np.zeros((48, 64), np.uint8)
 cv2.circle(SHAPES, (20, 22), 12, 1, -1)
@@ -34,7 +34,7 @@ def tif(pixels, valid=None, colormap=None, **profile):
     def write(stem):
         bands = np.atleast_3d(pixels).transpose(2, 0, 1)
         size = dict(zip(("count", "height", "width"), bands.shape, strict=True))
-        with open_dataset(stem.with_suffix(".tif"), "w", dtype=pixels.dtype, **size, **profile) as file:
+        with open_gdal(stem.with_suffix(".tif"), "w", dtype=pixels.dtype, **size, **profile) as file:
             file.write(bands)
             if valid is not None:
                 file.write_mask(valid)

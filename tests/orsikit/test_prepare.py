@@ -20,7 +20,7 @@ from orsikit.errors import OrsiError
 from orsikit.masks import IGNORE, MaskOptions
 from orsikit.preparing.options import Labelling
 from orsikit.scene import Grid, Reading, open_scene, read_image
-from orsikit.scene.storage import open_dataset as open_raster
+from orsikit.scene.storage import open_gdal
 from orsikit.splits.assignment import Splitting
 
 GRID = Grid(128, 128, Affine(2, 0, 500_000, 0, -2, 4_000_000), CRS.from_epsg(32650))
@@ -31,7 +31,7 @@ def raster(path, pixels, grid=GRID, **profile):
     path.parent.mkdir(exist_ok=True)
     bands = np.atleast_3d(pixels).transpose(2, 0, 1)
     size = dict(zip(("count", "height", "width"), bands.shape, strict=True))
-    with open_raster(path, "w", dtype=pixels.dtype, crs=grid.crs, transform=grid.transform, **size, **profile) as file:
+    with open_gdal(path, "w", dtype=pixels.dtype, crs=grid.crs, transform=grid.transform, **size, **profile) as file:
         file.write(bands)
     return path
 

@@ -19,7 +19,7 @@ from orsikit.predicting import Output
 from orsikit.runtime import Compute
 from orsikit.scene import Grid, Reading
 from orsikit.scene.geotiff import write_tile
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 from orsikit.vectors import Features, write_vectors
 from orsikit.weights.model_info import ModelInfo
 from yolo_ext.predict import predict
@@ -252,7 +252,7 @@ def test_no_two_classes_share_a_colour():
 
 def test_a_sparse_file_gives_its_objects_and_none_in_its_gaps(tmp_path):
     profile = {"width": 700, "height": 500, "count": 3, "dtype": "uint8", "nodata": 0, "tiled": True}
-    with open_dataset(tmp_path / "sparse.tif", "w", driver="GTiff", sparse_ok=True, **profile) as dataset:
+    with open_gdal(tmp_path / "sparse.tif", "w", driver="GTiff", sparse_ok=True, **profile) as dataset:
         dataset.write(picture()[:100, :100].transpose(2, 0, 1), window=((0, 100), (0, 100)))
     assert bounds(predict(tmp_path / "sparse.tif", **TILES)) == [SHIPS[0]]
     assert bounds(predict(tmp_path / "sparse.tif", reading=Reading(window=(650, 450, 50, 50)), **TILES)) == []

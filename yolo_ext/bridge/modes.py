@@ -124,10 +124,10 @@ def _val(stock: Callable[..., Any], yolo: Any, /, *args: Any, **kwargs: Any) -> 
 
 def _predict(stock: Callable[..., Any], yolo: Any, /, *args: Any, **kwargs: Any) -> Any:
     results = stock(yolo, *args, **kwargs)
-    return _stream_quietly(results) if inspect.isgenerator(results) else results
+    return _stream_without_side_effects(results) if inspect.isgenerator(results) else results
 
 
-def _stream_quietly(results: Iterator[Any]) -> Iterator[Any]:
+def _stream_without_side_effects(results: Iterator[Any]) -> Iterator[Any]:
     while True:
         with no_side_effects():
             result = next(results, None)

@@ -103,7 +103,14 @@ def wanted_classes(names: Sequence[str], known: Sequence[str]) -> list[str]:
 
 
 def draw_boxes(picture: np.ndarray, boxes: Boxes, colour: tuple[int, int, int], thickness: int = 1) -> None:
-    """Outline boxes, given in the RGB picture's pixels, in place."""
+    """Outline boxes on a picture, in place.
+
+    Args:
+        picture: Uint8 H x W x 3.
+        boxes: In the picture's pixels.
+        colour: Red, green and blue.
+        thickness: Of the line, in pixels.
+    """
     outlines = [np.rint((shapely.get_coordinates(one) - 0.5) * 16).astype(np.int32) for one in outlines_of(boxes)]
     cv2.polylines(picture, outlines, True, colour, thickness, cv2.LINE_AA, shift=4)
 

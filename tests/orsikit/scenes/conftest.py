@@ -5,7 +5,7 @@ import onnx
 import pytest
 from affine import Affine
 
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 from orsikit.weights.model_info import METADATA_KEY, ModelInfo
 
 UTM = Affine(0.5, 0, 500_000, 0, -0.5, 4_000_000)
@@ -21,7 +21,7 @@ def tif(tmp_path):
         profile = {"driver": "GTiff", "crs": "EPSG:32650", "transform": UTM, **profile}
         path = tmp_path / name
         path.parent.mkdir(exist_ok=True)
-        with open_dataset(path, "w", width=width, height=height, count=count, dtype=bands.dtype, **profile) as dataset:
+        with open_gdal(path, "w", width=width, height=height, count=count, dtype=bands.dtype, **profile) as dataset:
             dataset.write(bands)
         return path
 

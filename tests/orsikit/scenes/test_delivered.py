@@ -28,7 +28,7 @@ from orsikit.predicting import Output
 from orsikit.runtime import Compute
 from orsikit.scene import Raster, Reading, gdal, open_scene, read_image, strips
 from orsikit.scene.band_files import band_folder, with_band_sets
-from orsikit.scene.storage import grid_of, open_dataset, open_storage
+from orsikit.scene.storage import grid_of, open_gdal, open_storage
 from orsikit.vectors import Features, write_vectors
 from sod.predict import predict
 
@@ -297,7 +297,7 @@ def test_an_address_must_hold_a_geotiff(tmp_path, tif, host, picture):
 
 def test_each_row_of_a_wide_striped_file_is_decoded_once(tif, picture, monkeypatch):
     path, mask = tif(picture, compress="deflate"), picture[..., 0] > 60
-    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), open_dataset(path, "r+") as dataset:
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), open_gdal(path, "r+") as dataset:
         dataset.write_mask(mask)
     monkeypatch.setattr(strips, "WIDE_ROW", 100)
     monkeypatch.setattr(strips, "ROWS", 50)
@@ -322,7 +322,7 @@ def sparse(tmp_path, picture):
 
     def write(name="sparse.tif", count=3, **profile):
         profile = {"crs": "EPSG:32650", "transform": at(1), "tiled": True, "compress": "deflate", **profile}
-        with open_dataset(tmp_path / name, "w", width=2600, height=2600, count=count, dtype="uint8", **profile) as file:
+        with open_gdal(tmp_path / name, "w", width=2600, height=2600, count=count, dtype="uint8", **profile) as file:
             bands = np.dstack([picture, np.full((120, 160), 255, np.uint8)]).transpose(2, 0, 1)
             file.write(bands[:count], window=Window(1200, 800, 160, 120))
         return tmp_path / name

@@ -7,7 +7,7 @@ from rasterio.windows import Window
 from orsikit.maps import MapOptions
 from orsikit.runtime import Compute, Predictor
 from orsikit.scene import Source
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 from orsikit.tiling import group_in_blocks, tiles
 from sod.predict import predict
 
@@ -46,7 +46,7 @@ def test_a_block_spans_no_gap():
 
 def test_a_sparse_files_empty_blocks_are_not_read(tmp_path, model, picture, monkeypatch):
     profile = {"width": 4200, "height": 1024, "count": 3, "dtype": "uint8", "nodata": 0, "tiled": True}
-    with open_dataset(tmp_path / "sparse.tif", "w", driver="GTiff", sparse_ok=True, **profile) as dataset:
+    with open_gdal(tmp_path / "sparse.tif", "w", driver="GTiff", sparse_ok=True, **profile) as dataset:
         dataset.write(picture.transpose(2, 0, 1), window=Window(800, 300, 160, 120))
     read, read_tiles = [], Source.read_tiles
     monkeypatch.setattr(Source, "read_tiles", lambda *given: read.extend(given[1]) or read_tiles(*given))

@@ -21,7 +21,7 @@ from orsikit.errors import OrsiError
 from orsikit.maps import MapOptions
 from orsikit.predicting import Output, blocks, driver
 from orsikit.runtime import Compute, Predictor
-from orsikit.scene.storage import open_dataset
+from orsikit.scene.storage import open_gdal
 from sod.predict import predict
 
 TILED, RESUME = MapOptions(tile=64, overlap=16), Output(resume=True)
@@ -117,7 +117,7 @@ def test_a_map_is_written_under_a_name_that_is_not_utf8(tmp_path, tif, run, pict
     out, scene = tmp_path / "\udcb8\udcfb" / f"\udccf\udcf1{suffix}", tif(picture)
     for _ in range(2):
         result = run(scene, out=out, output=Output(preview=out.with_suffix(".jpg"), overwrite=True))
-    with open_dataset(out) as dataset:
+    with open_gdal(out) as dataset:
         assert np.array_equal(dataset.read(1), result.data.values) and dataset.crs == "EPSG:32650"
 
 
