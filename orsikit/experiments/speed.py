@@ -36,6 +36,7 @@ def frames_per_second(network: nn.Module, channels: int, side: int, device: torc
 
 def speed_note(device: torch.device, side: int) -> str:
     """The line under a table that says what its FPS column measures."""
-    names = {"cpu": f"the CPU with {torch.get_num_threads()} threads", "mps": "MPS"}
+    threads = torch.get_num_threads()
+    names = {"cpu": f"the CPU with {threads} {'thread' if threads == 1 else 'threads'}", "mps": "MPS"}
     name = names.get(device.type) or torch.cuda.get_device_name(device)
     return f"FPS is the network alone in PyTorch, on one float32 input of {side} px at a time, on {name}."
