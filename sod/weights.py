@@ -15,6 +15,7 @@ ZOO = Zoo(
     {
         "eglanet-lite": "The subject of an RGB picture: ships, aircraft, cars, buildings, islands, water (EORSSD)",
         "large": "The same, more accurate and slower. It downloads DINOv2-small (88 MB) once",
+        "eglanet": "The same, by the paper's own network: less accurate and slower than the default",
     },
 )
 load_network = ZOO.load

@@ -15,6 +15,7 @@ FLOORS = {  # data, samples, score
     "buildings": ("levir-cd", 2, 0.88),
     "cropland": ("dsifn", 1, 0.3),  # farmland and towns from another source
     "cropland-large": ("dsifn", 1, 0.3),
+    "eglanet": ("eorssd", 20, 0.89),
     "eglanet-lite": ("eorssd", 20, 0.92),
     "large": ("eorssd", 20, 0.92),
 }

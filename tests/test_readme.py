@@ -71,5 +71,5 @@ def test_a_wheel_holds_the_hook_recipes_descriptions_and_weights(tmp_path):
     data = ("cfg/models/esf-mnet.yaml", "cfg/sod/eglanet.yaml", "datasets/jilin-1.yaml", "py.typed")
     assert {f"orsikit/{name}" for name in data} < set(sizes)
     weights = [size for name, size in sizes.items() if "/bundled/" in name and not name.endswith(".precision")]
-    assert len(weights) == 7
+    assert len(weights) == 8
     assert max(weights) <= 10e6

@@ -25,14 +25,18 @@ class EGLANet(nn.Module):
         self.object_decoder = nn.ModuleList(MSAM(WIDTH) for _ in range(3))
         self.object_head = SalHead(WIDTH)
 
+    def stages(self, image: Tensor) -> list[Tensor]:
+        """The backbone's maps at the decoders' width, shallow first. The decoders go as far as these reach."""
+        return [project(stage) for project, stage in zip(self.narrow, self.backbone(image), strict=True)]
+
     def forward(self, image: Tensor) -> Tensor:
-        stages = [project(stage) for project, stage in zip(self.narrow, self.backbone(image), strict=True)]
-        features, edges = stages.pop(), []
-        for module in self.edge_decoder:
-            features = module(stages.pop(), features)
+        *stages, features = self.stages(image)
+        edges = []
+        for module, shallow in zip(self.edge_decoder, reversed(stages), strict=False):
+            features = module(shallow, features)
             edges.append(features)
         edge = self.edge_head(features)
         features = edges[0]
-        for module, shallow in zip(self.object_decoder, edges[1:], strict=True):
+        for module, shallow in zip(self.object_decoder, edges[1:], strict=False):
             features = module(shallow, features, edge)
         return resize(torch.cat([self.object_head(features), edge], 1), image)
