@@ -1,6 +1,7 @@
 """What every saliency and change network must do."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -182,3 +183,15 @@ def test_pixel_weight_multiplies_the_objects_cross_entropy_alone():
     undecided = [torch.zeros(2, 2, 32, 32), torch.zeros(2, 1, 8, 8)]
     added = saliency_loss(undecided, mask, 0.6, pixel_weight=4) - saliency_loss(undecided, mask, 0.6)
     assert added.item() == pytest.approx(0.6 * 3 * (1 + 0.25) * np.log(2), rel=1e-4)
+
+
+@pytest.mark.parametrize(("name", "levels"), [("Stride8", 2), ("Stride4", 3)])
+def test_a_stage_of_the_eglanet_recipe_trains_the_deep_levels_of_the_papers_network(name, levels):
+    stage = SALIENCY.constructor(f"{Path(__file__).parents[1] / 'recipes' / 'eglanet_stages.py'}:{name}")()
+    SALIENCY.constructor("eglanet")().load_state_dict(stage.state_dict())
+    logits = stage(torch.rand(2, 3, 64, 64))
+    logits.sum().backward()
+    assert logits.shape == (2, 2, 64, 64)
+    for decoder, used in ((stage.edge_decoder, levels), (stage.object_decoder, levels - 1)):
+        reached = [all(weight.grad is not None for weight in level.parameters()) for level in decoder]
+        assert reached == [True] * used + [False] * (len(decoder) - used)
