@@ -1,6 +1,6 @@
 """EGLANet with its finest decoder levels left out, for the first runs of eglanet.sh.
 
-The level at stride 2 takes three quarters of the network's time, and adds little until the rest knows what is salient.
+The level at stride 2 takes two thirds of the training time, and adds little until the rest knows what is salient.
 These networks hold all of EGLANet's weights under the same names, so each run starts from the one before.
 """
 
