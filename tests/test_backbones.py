@@ -117,6 +117,17 @@ def test_a_backbone_that_the_first_weights_lack_starts_from_its_published_ones(p
     torch.testing.assert_close(trained["backbone.stem.0.weight"], first["backbone.stem.0.weight"].float())
 
 
+def test_a_size_too_small_for_the_backbone_is_refused_before_an_earlier_run_is_replaced(tmp_path):
+    data, out = draw(tmp_path / "data", "changedet"), tmp_path / "run"
+    short = Training(model="fc-ef", size=64, epochs=0.1, device="cpu")
+    train(data=data, out=out, options=short)
+    before = (out / "best.safetensors").read_bytes()
+    inception = replace(short, model="fca-ef-timm", backbone="inception_v3", freeze_backbone=False, overwrite=True)
+    with pytest.raises(OrsiError, match=r"inception_v3\S* fails on tiles of 64 px .*larger --size"):
+        train(data=data, out=out, options=inception)
+    assert (out / "best.safetensors").read_bytes() == before
+
+
 def test_names_get_their_tag_and_name_nothing_outside_timm():
     assert published_name("timm/vit_small_patch14_dinov2") == DINOV2
     for name in ("resnet19", "resnet18.nonsense", "hf-hub:someone/model", "local-dir:.", "*"):
@@ -185,4 +196,4 @@ def test_a_probe_learns_while_its_backbone_sees_each_image_once(publish, tmp_pat
     monkeypatch.setattr(FeatureListNet, "forward", lambda self, image: seen.append(len(image)) or forward(self, image))
     chosen = Training(model="fca-ef-probe", backbone=RESNET, size=64, epochs=25, device="cpu")
     assert train(data=draw(tmp_path / "data", "changedet"), out=tmp_path / "run", options=chosen).best["f1"] > 0.6
-    assert sum(seen) == 2 * (12 + 5)
+    assert sum(seen) == 2 * (12 + 5) + 1  # and the blank tile that tries the size

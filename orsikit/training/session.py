@@ -109,6 +109,7 @@ def _run(
     if not resuming:
         if states_its_own(options):
             _check_backbone_keys(network, recipe)
+        _check_size(network, recipe.size)
         _pretrain(network, job, recipe)
     state = State(network, recipe, world.device)
     state.progress.data, state.progress.pixels = data.fingerprints()
@@ -216,6 +217,20 @@ def _check_backbone_keys(network: nn.Module, recipe: Recipe) -> None:
         for key in recipe.changed_keys()
         if key in needs and not any(isinstance(module, needs[key]) for module in network.modules())
     )
+
+
+@torch.no_grad()
+def _check_size(network: nn.Module, size: int) -> None:
+    """Unpadded convolutions, as Inception's are, leave nothing of a small tile."""
+    for backbone in network.modules():
+        if isinstance(backbone, TimmBackbone) and not backbone.is_vit:
+            try:
+                backbone.eval()(torch.zeros(1, backbone.bands, size, size))
+            except RuntimeError as error:
+                raise OrsiError(
+                    f"{backbone.name} fails on tiles of {size} px ({error}); give a larger --size"
+                ) from None
+            backbone.train()
 
 
 def _cache_features(network: nn.Module, recipe: Recipe, samples: list[Decoded]) -> None:
