@@ -190,3 +190,14 @@ def test_a_cuda_graph_learns_as_plain_steps_do(tmp_path):
         result = TRAIN["changedet"](data=data, out=tmp_path / str(graph), options=chosen)
         losses.append(np.loadtxt(result.folder / "metrics.csv", delimiter=",", skiprows=1, encoding="utf-8-sig")[:, 2])
     np.testing.assert_allclose(*losses, rtol=0.05)
+
+
+def test_training_keeps_from_cudnns_attention(tmp_path, monkeypatch):
+    allowed = []
+
+    def watch(state):
+        state.network.register_forward_hook(lambda *_: allowed.append(torch.backends.cuda.cudnn_sdp_enabled()))
+
+    before_step(monkeypatch, 0, watch)
+    TRAIN["sod"](data=draw(tmp_path / "data", "sod"), out=tmp_path / "run", options=options("sod", epochs=1))
+    assert allowed == [False] * 3 and torch.backends.cuda.cudnn_sdp_enabled()

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from orsikit.nn.accelerate import accelerated
 from orsikit.nn.inference import Normalise
@@ -15,6 +16,8 @@ from orsikit.weights.model_info import ModelInfo
 
 GRADIENT_NORM = 5.0
 MOST_OVERFLOWS = 20  # in a row; beyond that the weights are at fault, not a batch
+# Not cuDNN's, PyTorch's first choice on an H100: its backward pass turns some sound batches into NaN.
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def mixed_precision(device: torch.device) -> torch.dtype:
@@ -63,7 +66,7 @@ class Step:
     def _learn(self, pixels: Tensor, mask: Tensor) -> Tensor:
         recipe, optimizer = self.state.recipe, self.state.optimizer
         pixels = jitter_colours(pixels, self.info.bands, recipe.jitter)
-        with self.autocast():
+        with self.autocast(), sdpa_kernel(ATTENTION):
             soft_targets = accelerated(self.teacher, pixels, mixed=self.mixed) if self.teacher else None
             inputs = self.normalise(pixels).contiguous(memory_format=memory_format(self.device))
             outputs = accelerated(self.network, inputs, mixed=self.mixed)
