@@ -59,7 +59,9 @@ class TorchEngine:
     def _run(self, pixels: np.ndarray) -> np.ndarray:
         import torch
 
-        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self.half):
+        from orsikit.nn.depthwise import NativeDepthwise
+
+        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self.half), NativeDepthwise():
             return self.network(torch.tensor(pixels, device=self.device)).float().cpu().numpy()
 
 

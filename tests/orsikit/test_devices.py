@@ -1,7 +1,10 @@
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
+from torch.overrides import TorchFunctionMode
 
 from orsikit.errors import OrsiError
+from orsikit.nn.depthwise import NativeDepthwise
 from orsikit.runtime.devices import has_sound_float16, memory_format, pick_device
 
 
@@ -68,3 +71,18 @@ def test_channels_last_is_kept_from_mps_and_from_cuda_on_windows(monkeypatch):
             return [k for k in ("cpu", "cuda", "mps") if memory_format(torch.device(k)) == torch.channels_last]
 
     assert (chosen("linux"), chosen("win32")) == (["cpu", "cuda"], ["cpu"])
+
+
+def test_only_depthwise_convolutions_leave_cudnn():
+    with_cudnn = []
+
+    class Watching(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            with_cudnn.extend([torch.backends.cudnn.enabled] if func is torch.conv2d else [])
+            return func(*args, **kwargs or {})
+
+    with FakeTensorMode(), Watching(), NativeDepthwise():  # fake tensors need no GPU
+        for groups in (1, 4, 2):
+            features, weight = (torch.empty(4, channels, 3, 3, device="cuda") for channels in (4, 4 // groups))
+            torch.conv2d(features, weight, groups=groups)
+    assert with_cudnn == [True, False, True]
