@@ -1,5 +1,6 @@
 """Measure how far the later date lies from the earlier one, by phase correlation on many patches."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ Patch = tuple[np.ndarray, np.ndarray, np.ndarray]  # before and after, H x W x C
 AGREEMENT = 1.5  # pixels within which two patches tell the same shift
 ALIKE = 0.35  # likeness from which even a small shift is the scene's own, and not that of its roofs and shadows
 TOLERATED = 6.0  # pixels; well registered aerial pairs differ by up to this from relief and viewing angle
+STACK_PIXELS = 2**18  # of the patches that are correlated together; more would leave the CPU's cache
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Shift:
 
 def measure_shift(patches: Iterable[Patch]) -> Shift | None:
     """The shift on which patches agree, or None where too few do."""
-    found = np.array([shift for patch in patches if (shift := correlate(*patch))]).reshape(-1, 3)
+    peaks = correlate(patches)
+    found = peaks[np.isfinite(peaks[:, 0])]
     near = np.linalg.norm(found[:, None, :2] - found[:, :2], axis=2) <= AGREEMENT
     if near.sum(1).max(initial=0) < max(3, len(found) / 4):
         return None
@@ -47,37 +50,49 @@ def measure_shift(patches: Iterable[Patch]) -> Shift | None:
     return Shift(x, y, len(agreeing), len(found), likeness)
 
 
-def correlate(before: np.ndarray, after: np.ndarray, valid: np.ndarray) -> tuple[float, float, float] | None:
-    """Find the peak of the phase correlation of two patches.
+def correlate(patches: Iterable[Patch]) -> np.ndarray:
+    """Find the peak of each patch's phase correlation.
 
-    Args:
-        before: H x W x C values of any type.
-        after: Likewise.
-        valid: bool H x W, true where both are.
+    Patches of one shape go through NumPy together. Many small calls would have a folder's threads queue for the GIL.
 
     Returns:
-        The peak's x and y in pixels, and its height from 0 to 1. None for a blank or mostly invalid patch.
+        N x 3: the peak's x and y in pixels, and its height from 0 to 1. NaN for a blank or mostly invalid patch.
     """
-    if valid.mean() < 0.5 or min(valid.shape) < 16:
-        return None
+    peaks = [np.empty((0, 3))]
+    for shape, alike in itertools.groupby(patches, lambda patch: patch[2].shape):
+        while stack := list(itertools.islice(alike, max(STACK_PIXELS // max(math.prod(shape), 1), 1))):
+            peaks.append(_peaks(*map(np.stack, zip(*stack, strict=True))))
+    return np.concatenate(peaks)
+
+
+def _peaks(before: np.ndarray, after: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """As `correlate`, for stacks N x H x W x C and N x H x W."""
+    count, height, width = valid.shape
+    valid = valid[:1] if valid.all() else valid
     # The weights fade towards the rim and towards nodata, whose edges the dates share and would vote for no shift.
-    weights = np.minimum(cv2.distanceTransform(np.pad(valid, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1] / 16, 1)
+    framed = np.pad(valid, ((0, 0), (1, 1), (1, 1))).view(np.uint8)
+    distances = cv2.distanceTransform(framed.reshape(-1, width + 2), cv2.DIST_L2, 3).reshape(framed.shape)
+    weights = np.minimum(distances[:, 1:-1, 1:-1] / 16, 1)
+    areas = valid.sum((1, 2), keepdims=True, dtype=np.float32)
+    usable = (areas.ravel() >= height * width / 2) & (min(height, width) >= 16)
     spectra = []
     for image in (before, after):
-        grey = np.where(valid, image.astype(np.float32) @ np.ones(image.shape[2], np.float32), 0)
-        if not np.ptp(grey[valid]):
-            return None
-        spectra.append(np.fft.rfft2((grey - grey[valid].mean()) * weights))
+        grey = np.where(valid, image.astype(np.float32) @ np.ones(image.shape[3], np.float32), 0)
+        usable = usable & (np.where(valid, grey, -np.inf).max((1, 2)) > np.where(valid, grey, np.inf).min((1, 2)))
+        spectra.append(np.fft.rfft2((grey - grey.sum((1, 2), keepdims=True) / areas.clip(1)) * weights))
     cross = spectra[1] * spectra[0].conj()
     # The finest detail is mostly noise and compression blocks, so the peak is smoothed by about a pixel.
-    frequency_squared = np.fft.fftfreq(valid.shape[0])[:, None] ** 2 + np.fft.rfftfreq(valid.shape[1]) ** 2
-    phase = cross / (np.abs(cross) + 1e-20) * np.exp(-2 * np.pi**2 * frequency_squared)
-    surface = np.fft.irfft2(phase, valid.shape)
-    y, x = np.unravel_index(surface.argmax(), surface.shape)
-    return _summit(surface[y], int(x)), _summit(surface[:, x], int(y)), surface[y, x] * 2 * math.pi
+    frequency_squared = np.fft.fftfreq(height)[:, None] ** 2 + np.fft.rfftfreq(width) ** 2
+    smoothing = np.exp(-2 * np.pi**2 * frequency_squared, dtype=np.float32)
+    surfaces = np.fft.irfft2(cross * (smoothing / (np.abs(cross) + 1e-20)), (height, width))
+    each, (y, x) = np.arange(count), np.divmod(surfaces.reshape(count, -1).argmax(1), width)
+    peaks = [_summits(surfaces[each, y], x), _summits(surfaces[each, :, x], y), surfaces[each, y, x] * 2 * math.pi]
+    return np.where(usable[:, None], np.stack(peaks, 1), np.nan)
 
 
-def _summit(line: np.ndarray, index: int) -> float:
-    """The signed place of a peak in a circular line, between samples by a parabola."""
-    left, top, right = line.take([index - 1, index, index + 1], mode="wrap").tolist()
-    return (index + len(line) // 2) % len(line) - len(line) // 2 + (right - left) / (2 * (2 * top - left - right) or 1)
+def _summits(lines: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """The signed place of the peak in each circular line, between samples by a parabola."""
+    length = lines.shape[1]
+    left, top, right = np.take_along_axis(lines, (indices[:, None] + (-1, 0, 1)) % length, 1).T
+    bend = 2 * (2 * top - left - right)
+    return (indices + length // 2) % length - length // 2 + (right - left) / np.where(bend, bend, 1)

@@ -76,9 +76,11 @@ def measure_turn(view: Callable[[Affine], Patch]) -> Turn | None:
 
 def matches(patches: Iterable[Placed]) -> tuple[np.ndarray, np.ndarray]:
     """N x 2 centres of the patches that could be measured, and N x 2 places where the later date shows them."""
-    rows = [(*centre, *shift[:2]) for centre, patch in patches if (shift := correlate(*patch))]
-    found = np.array(rows).reshape(-1, 4)
-    return found[:, :2], found[:, :2] + found[:, 2:]
+    placed = list(patches)
+    shifts = correlate(patch for _, patch in placed)[:, :2]
+    measured = np.isfinite(shifts[:, 0])
+    places = np.reshape([centre for centre, _ in placed], (-1, 2))[measured]
+    return places, places + shifts[measured]
 
 
 def fit_turn(places: np.ndarray, found: np.ndarray, tolerance: float = AGREEMENT) -> Turn | None:
