@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 Fill = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 FAR = 1.5  # times outside the model's range of resolutions before a scene is resampled
+OBLONG = 1.1  # ratio of a pixel's sides, as in longitude and latitude; beyond it cars are stretched into boats
 MAX_ENLARGEMENT = 4
 
 
@@ -192,7 +193,7 @@ def _at_model_resolution(name: str, whole: Grid, reading: Reading, info: ModelIn
     if info is None or info.gsd is None or reading.resample == "never" or whole.gsd is None:
         return whole
     (fine, coarse), gsd = info.gsd, whole.gsd
-    if fine / FAR <= min(gsd) and max(gsd) <= FAR * min(coarse, *gsd):
+    if fine / FAR <= min(gsd) and max(gsd) <= min(FAR * coarse, OBLONG * min(gsd)):
         return whole
     target = min(max(min(gsd), fine), coarse)
     known = f"{fine:.3g} to {coarse:.3g} m" if np.isfinite(coarse) else f"{fine:.3g} m and coarser"
@@ -202,5 +203,5 @@ def _at_model_resolution(name: str, whole: Grid, reading: Reading, info: ModelIn
             f"{facts}, which would enlarge it {max(gsd) / target:.1f} times; use a model for this resolution, "
             "or pass --resample never to run on the pixels as they are (--resample always to enlarge them)"
         )
-    log.info("%s: resampling to %.3g m (--resample never keeps the pixels)", facts, target)
+    log.info("%s: resampling to squares of %.3g m (--resample never keeps the pixels)", facts, target)
     return whole.resized(max(1, round(whole.width * gsd[0] / target)), max(1, round(whole.height * gsd[1] / target)))

@@ -262,7 +262,8 @@ def test_each_axis_is_resampled_into_the_models_range(tif, picture):
     assert shape(picture, gsd=0.125) == (30, 40)
     assert shape(picture, gsd=4) == (480, 640)
     assert shape(picture, gsd=5, resample="always") == (600, 800)
-    assert shape(tif(picture, crs="EPSG:4326", transform=Affine(1e-5, 0, 10, 0, -1e-5, 60))) == (240, 160)
+    for latitude, height in ((60, 240), (36, 148), (20, 120)):
+        assert shape(tif(picture, crs="EPSG:4326", transform=Affine(1e-5, 0, 10, 0, -1e-5, latitude))) == (height, 160)
     with pytest.raises(OrsiError, match=r"5\.0 times.*--resample"):
         shape(picture, gsd=5)
 
