@@ -44,6 +44,11 @@ def test_the_default_detector_finds_dotas_boats_and_buses(real_data, tmp_path):
     )
 
 
+def test_cars_on_black_asphalt_in_longitude_and_latitude_are_not_ships(real_data):
+    counts = predict(real_data / "geotiff" / "cars-lonlat.tif").summary.counts
+    assert counts["small-vehicle"] > 400 and counts.get("ship", 0) < 10
+
+
 def test_the_lite_detector_finds_nwpus_objects(real_data, tmp_path):
     root = real_data / "nwpu-vhr10"
     names = [name for name in (root / "val.txt").read_text(encoding="utf-8").splitlines() if "positive" in name][::12]
