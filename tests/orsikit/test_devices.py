@@ -73,7 +73,8 @@ def test_channels_last_is_kept_from_mps_and_from_cuda_on_windows(monkeypatch):
     assert (chosen("linux"), chosen("win32")) == (["cpu", "cuda"], ["cpu"])
 
 
-def test_only_depthwise_convolutions_leave_cudnn():
+def test_only_depthwise_convolutions_leave_cudnn(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")  # as a user's program may
     with_cudnn = []
 
     class Watching(TorchFunctionMode):
