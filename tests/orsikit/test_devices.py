@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
@@ -73,8 +75,10 @@ def test_channels_last_is_kept_from_mps_and_from_cuda_on_windows(monkeypatch):
     assert (chosen("linux"), chosen("win32")) == (["cpu", "cuda"], ["cpu"])
 
 
-def test_only_depthwise_convolutions_leave_cudnn(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")  # as a user's program may
+def test_only_depthwise_convolutions_leave_cudnn(request):
+    conv = torch.backends.cudnn.conv
+    request.addfinalizer(partial(setattr, conv, "fp32_precision", conv.fp32_precision))  # monkeypatch cannot undo it
+    conv.fp32_precision = "ieee"  # as a user's program may
     with_cudnn = []
 
     class Watching(TorchFunctionMode):
