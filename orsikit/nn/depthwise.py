@@ -20,7 +20,7 @@ class NativeDepthwise(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if not (func is torch.conv2d and len(args) > 1 and args[0].is_cuda and args[1].shape[1] == 1):
+        if not (func is torch.conv2d and len(args) > 1 and args[1].shape[1] == 1):
             return func(*args, **kwargs or {})
         with _SWITCHING:  # `cudnn.flags` would raise in a program that has set `fp32_precision`
             before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False

@@ -4,6 +4,7 @@ import queue
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -61,7 +62,8 @@ class TorchEngine:
 
         from orsikit.nn.depthwise import NativeDepthwise
 
-        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self.half), NativeDepthwise():
+        kernels = NativeDepthwise() if self.device.type == "cuda" else nullcontext()
+        with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=self.half), kernels:
             return self.network(torch.tensor(pixels, device=self.device)).float().cpu().numpy()
 
 
