@@ -103,7 +103,7 @@ def _calibrate(exact: Predictor, tiles: Sequence[np.ndarray]) -> dict[str, np.nd
     telemetry.opt_out()
     from orsikit.runtime.int8 import measure_inputs
 
-    return measure_inputs(exact._engine().compiler.model.clone(), tiles)  # type: ignore[attr-defined]
+    return measure_inputs(exact.engine().compiler.model.clone(), tiles)  # type: ignore[attr-defined]
 
 
 def _time(predictors: dict[Precision, Predictor], tiles: Sequence[np.ndarray]) -> dict[Precision, float]:

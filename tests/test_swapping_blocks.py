@@ -47,12 +47,12 @@ def test_the_attributes_exist(page, zoo, model):
 
 
 def test_the_detectors_snippet_and_layer_numbers(tmp_path):
-    from yolo_ext.training.experiment import _built
+    from ultralytics import YOLO
 
     shutil.copy(ROOT / "examples" / "own_block.py", tmp_path)
     (tmp_path / "my.yaml").write_text(re.search(r"```yaml\n(base.*?)```", read("esf-mnet"), re.S)[1], encoding="utf-8")
-    with _built(str(tmp_path / "my.yaml"), 2) as own, _built("esf-mnet-n.yaml", 2) as stock:
-        assert own.eval()(torch.rand(1, 3, 64, 64))[0].shape[1] == 4 + 2
+    own, stock = YOLO(tmp_path / "my.yaml").model, YOLO("esf-mnet-n.yaml").model
+    assert own.eval()(torch.rand(1, 3, 64, 64))[0].shape[1] == 4 + 80
     assert [type(own.model[index]).__name__ for index in (4, 19)] == ["ELAN", "LargeKernel"]
     table = read("esf-mnet").partition("| Block | Layers")[2].partition("\n\n")[0]
     rows = [line.split("|")[1:4] for line in table.splitlines()[2:]]

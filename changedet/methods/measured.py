@@ -61,7 +61,7 @@ class Unlearned(Predictor):
         info = ModelInfo("changedet", method, ("unchanged", *classes), TILE, threshold=threshold)
         return cls(Path(f"--method {method}"), "changedet", compute, _no_network, method, _Formula(info))
 
-    def _engine(self) -> _Formula:  # type: ignore[override]
+    def engine(self) -> _Formula:  # type: ignore[override]
         return self.formula
 
 

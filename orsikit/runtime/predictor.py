@@ -66,17 +66,17 @@ class Predictor:
     @property
     def info(self) -> ModelInfo:
         """The settings stored with the weights."""
-        return self._engine().info
+        return self.engine().info
 
     @property
     def batch(self) -> int:
         """How many tiles are worth sending at once."""
-        return self._engine().batch
+        return self.engine().batch
 
     @property
     def fixed_size(self) -> tuple[int, int] | None:
         """The only height and width that a file exported without dynamic axes takes."""
-        return self._engine().fixed_size
+        return self.engine().fixed_size
 
     def for_one_shape(self) -> Self:
         """The same network, told that many tiles of one shape will come, so that compiling for that shape pays."""
@@ -85,13 +85,14 @@ class Predictor:
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         if self.compute.scheduler:
             _check_worker(self.source, self.compute)
-        engine, pixels = self._engine(), np.ascontiguousarray(pixels)
+        engine, pixels = self.engine(), np.ascontiguousarray(pixels)
         results = engine(pixels, self.one_shape) if isinstance(engine, OpenVinoEngine) else engine(pixels)
         if np.isnan(results).any():
             raise OrsiError(f"{self.source.name}: the network gives NaN; use other weights or --device cpu")
         return results
 
-    def _engine(self) -> Engine:
+    def engine(self) -> Engine:
+        """The network in its runtime, as this process has loaded it."""
         with _loading:
             return _open(self)
 

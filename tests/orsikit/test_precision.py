@@ -3,6 +3,7 @@
 import importlib
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -68,14 +69,14 @@ def test_each_format_gives_the_networks_result(weights, precision):
 
 
 def test_a_graph_for_one_shape_neither_transposes_bytes_nor_interpolates(weights):
-    nodes = opened(weights)._engine().compiler.compile((1, 32, 48, 3)).get_runtime_model().get_ops()
+    nodes = opened(weights).engine().compiler.compile((1, 32, 48, 3)).get_runtime_model().get_ops()
     kinds = {(node.get_rt_info()["layerType"].astype(str), node.get_element_type().get_type_name()) for node in nodes}
     assert ("Input", "u8") in kinds
     assert not {("Transpose", "u8"), ("Interpolate", "f32"), ("Interpolate", "bf16")} & kinds
 
 
 def test_int8_convolutions_really_run_in_int8(weights):
-    compiler = opened(weights, precision="int8")._engine().compiler
+    compiler = opened(weights, precision="int8").engine().compiler
     for shape in (None, (1, 32, 48, 3)):
         nodes = [node.get_rt_info() for node in compiler.compile(shape).get_runtime_model().get_ops()]
         kinds = [info["runtimePrecision"].astype(str) for info in nodes if "Conv" in info["layerType"].astype(str)]
@@ -123,8 +124,8 @@ def test_a_damaged_compiled_graph_is_made_again(weights, tmp_path, monkeypatch):
     monkeypatch.setenv("ORSIKIT_CACHE", str(tmp_path))
     results = []
     for damaged in (False, True, False):
-        predictor._open.cache_clear()
-        results.append(opened(weights).for_one_shape()(PIXELS))
+        anew = open_predictor(weights, "sod", Compute("cpu"), partial(load))  # another loader, as in another process
+        results.append(anew.for_one_shape()(PIXELS))
         (blob,) = cache_folder("compiled").glob("*.blob")
         if damaged:
             blob.write_bytes(blob.read_bytes()[:500])

@@ -1,5 +1,6 @@
 """Training decodes each file once, and a later run reuses that only while it is right."""
 
+import gzip
 import itertools
 import os
 import pickle
@@ -62,9 +63,12 @@ def test_each_file_is_decoded_once_and_a_second_run_decodes_none(suffix, tmp_pat
     load, read = ImageFile.ImageFile.load, rasterio.io.DatasetReader.read
     monkeypatch.setattr(ImageFile.ImageFile, "load", counting(load, lambda image: image.tile and image.filename))
     monkeypatch.setattr(rasterio.io.DatasetReader, "read", counting(read, lambda file: file.name))
-    monkeypatch.setattr("orsikit.training.session._run", lambda *_: None)
     for seed in (0, 1):
-        train(data=recipe.data, out=tmp_path / "run", options=Training(model="fc-ef", seed=seed))
+        train(
+            data=recipe.data,
+            out=tmp_path / f"run-{seed}",
+            options=Training(model="fc-ef", seed=seed, size=64, epochs=1),
+        )
         assert list(decoded.values()) == [1] * 18
 
 
@@ -152,6 +156,9 @@ def test_the_cache_runs_no_code(tmp_path):
             return os.remove, (str(tmp_path / "mine"),)
 
     (tmp_path / "mine").touch()
-    (tmp_path / "index").write_bytes(cache.gzip.compress(pickle.dumps(Deletes())))
-    assert cache._remembered(tmp_path / "index", lambda: 5) == 5
+    before = arrays(recipe := pairs(tmp_path / "data"))
+    indexes = [file for name in ("index", "dataset") for file in (tmp_path / "cache").rglob(name)]
+    for file in indexes:
+        file.write_bytes(gzip.compress(pickle.dumps(Deletes())))
+    assert len(indexes) == 2 and same(before, arrays(recipe))
     assert (tmp_path / "mine").exists()

@@ -303,11 +303,11 @@ def test_each_row_of_a_wide_striped_file_is_decoded_once(tif, picture, monkeypat
     monkeypatch.setattr(strips, "ROWS", 50)
     decoded = []
 
-    def counted(self, bands, window, out=None, decode=gdal.Dataset._decode):
-        decoded.append(window.height)
-        return decode(self, bands, window, out)
+    def counted(self, *bands, read=rasterio.io.DatasetReader.read, **flags):
+        decoded.append((pixels := read(self, *bands, **flags)).shape[-2])
+        return pixels
 
-    monkeypatch.setattr(gdal.Dataset, "_decode", counted)
+    monkeypatch.setattr(rasterio.io.DatasetReader, "read", counted)
     with closing(open_storage(path)) as file:
         for window in subdivide(file.grid.window, 40, 32):
             assert (file.read([3, 1], window) == picture[window.toslices()][..., [2, 0]]).all()
