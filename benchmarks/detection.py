@@ -1,7 +1,7 @@
 """Detection on 4,096 px scenes against SAHI, with the same PyTorch weights, tile, overlap and threshold.
 
 Run: python benchmarks/detection.py [--weights best.pt]
-SAHI is not a dependency: pip install sahi
+SAHI is not a dependency: docs/speed.md says how to install it.
 """
 
 import random

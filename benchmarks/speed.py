@@ -1,4 +1,4 @@
-"""Every speed target in one run: `python benchmarks/speed.py`. It needs ORSIKIT_DATA, and SAHI for `detection`."""
+"""The commands against other tools: `python benchmarks/speed.py`. It needs ORSIKIT_DATA, and SAHI for `detection`."""
 
 import itertools
 import statistics
