@@ -50,7 +50,7 @@ def predict(
         after: The later one, given in the same way. Folders are paired by file name.
         out: A .tif or .png for the map; a .gpkg, .geojson, .kml, .shp or .csv for polygons; a folder for several pairs.
         method: 'model' runs --weights. The others need no training: 'spectral' finds any change in any bands, and
-            'features' in RGB of 2 m or finer; 'nbr' maps burns (--bands NIR,SWIR), 'ndvi' vegetation (NIR,red) and
+            'features' in RGB of 3 m or finer; 'nbr' maps burns (--bands NIR,SWIR), 'ndvi' vegetation (NIR,red) and
             'ndwi' water (green,NIR).
         weights: A bundled model's name (python -m changedet lists them), a checkpoint, a run folder or an exported
             model (default: buildings).

@@ -9,7 +9,7 @@ from orsikit.nn.timm_backbone import TimmBackbone
 
 DEPTH = 8  # blocks of the Vision Transformer that are run
 SMOOTHINGS = 3  # 3 x 3 means of the distance, together about a Gaussian of 1.4 tokens
-CUT = 0.245  # the cosine distance from which ground has changed. One cut for all scenes beat any from their histograms
+CUT = 0.245  # the cosine distance from which ground has changed. A scene's own histogram is a poorer guide
 SLOPE = 20  # logits to a unit of distance; it moves no outline
 
 

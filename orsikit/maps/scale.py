@@ -19,7 +19,7 @@ from orsikit.scene import Source
 from orsikit.scene.resample import mirror_gaps, resize
 from orsikit.weights.model_info import ModelInfo
 
-USUAL_SIDES = 600, 2146  # EORSSD's median and largest, for weights that do not state those of their training images
+USUAL_SIDES = 600, 2146  # EORSSD's usual and largest, for weights that do not state those of their training images
 TILE = 1.28  # times the median side, since tiles shrink to fit a scene
 TILES_FADE_IN = 1.0, 1.1  # times the largest side seen in training
 WHOLE_FADES_OUT = 3, 5  # likewise: from there on one view is too coarse for any outline

@@ -47,6 +47,7 @@ def test_dota_truth_comes_back_once_each(real_data, tile, overlap, oriented, jit
         expected = replace(truth, corners=corners_around(truth.polygons, oriented=oriented))
         objects, returned = objects + len(truth), returned + len(merged)
         found += Matcher(merged, expected).coco(iou)[1].sum()
+    print(f"tile {tile}, oriented {oriented}, jitter {jitter}: {found} of {objects}, {returned - found} to spare")
     assert objects > 1000
     assert (found - (returned - found)) / objects >= 0.99  # every spare box counts against it
 
