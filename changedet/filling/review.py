@@ -37,6 +37,14 @@ def run_id(inputs: str, changes: Mapping[int, Change]) -> str:
 
 
 def write_review(out: Path, run: str, verdicts: Sequence[Verdict], classes: Sequence[str]) -> None:
+    """Write the table of changes and the review page.
+
+    Args:
+        out: The filled data set's folder.
+        run: The run's id, which a saved file of decisions must match.
+        verdicts: The changes, the most doubtful first.
+        classes: The class names by id.
+    """
     rows = [
         {
             "id": verdict.id,
