@@ -20,13 +20,13 @@ from orsikit.masks import IGNORE
 from orsikit.nn.accelerate import accelerated
 from orsikit.nn.losses import cross_entropy, iou_loss
 
-CROPS, BATCH = 18_000, 16
+CROPS, BATCH = 50_000, 16
 CROPLAND, COMPLETE = 0.62, 0.22  # fractions of the crops
 LARGEST = 176  # px; an object's surroundings are shrunk to this before it is damaged
 
 
-def fit_extent(*, clcd: Path, levir: Path, steps: int = 5000, out: Path = BUNDLED) -> None:
-    """Train the network from scratch. Every third CLCD pair is left out, so that filling can be tried on those.
+def fit_extent(*, clcd: Path, levir: Path, steps: int = 11_000, out: Path = BUNDLED) -> None:
+    """Train all but the network's backbone. Every third CLCD pair is left out, so that filling can be tried on those.
 
     Args:
         clcd: CLCD's `train` folder.
@@ -36,11 +36,13 @@ def fit_extent(*, clcd: Path, levir: Path, steps: int = 5000, out: Path = BUNDLE
     """
     labels = [label for index, label in enumerate(sorted((clcd / "label").glob("*.png"))) if index % 3]
     cropland = [read_scene(label, ("time1", "time2")) for label in labels]
-    others = [window for _, window in examples(levir, 480, seed=0)]
-    rng = np.random.default_rng(0)
-    drawn = [*crops(cropland, round(CROPS * CROPLAND), rng), *crops(others, round(CROPS * (1 - CROPLAND)), rng)]
-    state = train(np.array(drawn), steps).state_dict()
-    save_file({name: tensor.half().contiguous() for name, tensor in state.items()}, out)
+    others = [window for _, window in examples(levir, 1200, seed=0)]
+    drawn = [
+        *crops(cropland, round(CROPS * CROPLAND), np.random.default_rng(0)),
+        *crops(others, round(CROPS * (1 - CROPLAND)), np.random.default_rng(1)),
+    ]
+    state = train(np.array(drawn), steps).half().state_dict()
+    save_file({name: tensor.contiguous() for name, tensor in state.items()}, out)
 
 
 def crops(scenes: list[Triple], count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -98,6 +100,8 @@ def train(drawn: np.ndarray, steps: int) -> ExtentNet:
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     network = ExtentNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.backbone.load_imagenet()
+    network.backbone.requires_grad_(False).eval()
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps, pct_start=0.08)
     running = np.zeros(3)

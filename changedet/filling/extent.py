@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from changedet.filling.view import Box, distance_to
 from orsikit.masks import IGNORE
+from orsikit.nn.backbone import LARGE, MobileNet
 from orsikit.nn.blocks import ConvBlock, Merge, TransformerBlock
 
 BUNDLED = Path(__file__).with_name("extent.safetensors")
@@ -28,10 +29,13 @@ class ExtentNet(nn.Module):
     """From crops (see `crop_region`) as N x 11 x CROP x CROP, 0 to 1, to two kinds of logit.
 
     They are that each pixel belongs to the object if the region is incomplete, N x 1 x CROP x CROP, and that it is, N.
+    The backbone adds ImageNet features of each date at strides 4, 8 and 16. Training keeps it frozen.
     """
 
     def __init__(self) -> None:
         super().__init__()
+        self.backbone = MobileNet(LARGE, 3, blocks=9)
+        self.inject = nn.ModuleList([ConvBlock(4 * 24, 48, 1), ConvBlock(4 * 40, 64, 1), ConvBlock(4 * 80, 96, 1)])
         self.stages = nn.ModuleList([_stage(16, 24, 1), _stage(24, 48, 1), _stage(48, 64, 2), _stage(64, 96, 1)])
         self.compare = ConvBlock(48, 48, 1)
         self.context = TransformerBlock(96, heads=3, expansion=2)
@@ -41,11 +45,14 @@ class ExtentNet(nn.Module):
 
     def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
         region = F.avg_pool2d(crops[:, REGION, None], 4)
+        dates = (torch.cat(crops[:, :REGION].chunk(2, 1)) - 0.45) / 0.225  # about ImageNet's mean and spread
+        pyramid = self.backbone(dates.contiguous(memory_format=torch.channels_last))[1:]
+        looks = [inject(_beside_region(maps, region)) for inject, maps in zip(self.inject, pyramid, strict=True)]
         fine = self.stages[0](_standardise(crops))
-        middle = self.stages[1](fine)
+        middle = self.stages[1](fine) + looks[0]
         middle = middle + self.compare((middle - _mean(middle, region).to(middle.dtype)).abs())
-        coarse = self.stages[2](middle)
-        deep = self.context(self.stages[3](coarse))
+        coarse = self.stages[2](middle) + looks[1]
+        deep = self.context(self.stages[3](coarse) + looks[2])
         middle = self.merges[1](middle, self.merges[0](coarse, deep))
         outline = F.max_pool2d(region, 3, 1, 1) - region
         summary = torch.cat([deep.mean((2, 3)), _mean(middle, outline).flatten(1)], 1)
@@ -128,6 +135,13 @@ def _standardise(crops: Tensor) -> Tensor:
         one.mean(1, keepdim=True) for one in (before, after, first.abs(), second.abs(), (before - after).abs())
     ]
     return torch.cat([apart, *summaries, 3 * crops[:, REGION:]], 1).contiguous(memory_format=torch.channels_last)
+
+
+def _beside_region(maps: Tensor, region: Tensor) -> Tensor:
+    """From both dates' features, 2N x C, to N x 4C: each date's, and how far they are from their mean in the region."""
+    both = torch.cat(maps.chunk(2), 1)
+    typical = _mean(both, F.interpolate(region, both.shape[2:], mode="area")).to(both.dtype)
+    return torch.cat([both, (both - typical).abs()], 1)
 
 
 def _mean(maps: Tensor, weights: Tensor) -> Tensor:

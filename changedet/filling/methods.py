@@ -19,7 +19,7 @@ from orsikit.sam.segmenter import INSIDE, PADDING, Segmenter
 LEAST_PROPOSED = 0.15
 # The weights of a scorer's logit and of the extent network's, and a bias, chosen on validation data. The region scorer
 # is too sure of itself on coarse labels, and harming a good label is worse than missing a bad one.
-PIXEL_BLEND, REGION_BLEND = (0.5, 0.5, 0.4), (0.25, 0.7, -0.3)
+PIXEL_BLEND, REGION_BLEND = (0.2, 0.8, 0.0), (0.25, 0.7, -0.3)
 
 
 @dataclass(frozen=True)
